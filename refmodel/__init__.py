@@ -1,0 +1,72 @@
+"""Conformance tests for ML hardware, kernels and compilers.
+
+Names load on first use, because pytest imports this package in every run on the machine.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+__version__ = "0.1.0"
+
+_NAMES_BY_MODULE = {
+    "errors": ("InvalidCase", "LimitExceeded", "RefmodelError", "Unpredictable", "Unsupported"),
+    "numerics.formats": ("float_format", "get_format"),
+    "numerics.casting": ("cast",),
+    "numerics.accumulator": ("Accumulator",),
+    "numerics.arithmetic": ("Arithmetic",),
+    "numerics.quantization": ("dequantize", "quantize", "requantize"),
+    "numerics.matrix_unit": ("MatrixUnit", "mma"),
+    "tensors.tensor": ("Tensor",),
+    "accuracy.policy": ("Policy",),
+    "accuracy.verdict": ("Verdict",),
+    "ops.case": ("Case",),
+    "ops.engine": ("evaluate",),
+    "ops.verification": ("verify",),
+    "ops.families.custom": ("custom_operator",),
+    "vectors.recipes": ("recipe",),
+    "sets": ("export", "load_vectors"),
+    "plugin.assertion": ("assert_conforms",),
+}
+_MODULE_BY_NAME = {name: module for module, names in _NAMES_BY_MODULE.items() for name in names}
+_PACKAGES = ("accuracy", "analysis", "devices", "numerics", "ops", "target", "tensors", "tosa", "vectors")
+
+if TYPE_CHECKING:
+    from .accuracy.policy import Policy as Policy
+    from .accuracy.verdict import Verdict as Verdict
+    from .errors import InvalidCase as InvalidCase
+    from .errors import LimitExceeded as LimitExceeded
+    from .errors import RefmodelError as RefmodelError
+    from .errors import Unpredictable as Unpredictable
+    from .errors import Unsupported as Unsupported
+    from .numerics.accumulator import Accumulator as Accumulator
+    from .numerics.arithmetic import Arithmetic as Arithmetic
+    from .numerics.casting import cast as cast
+    from .numerics.formats import float_format as float_format
+    from .numerics.formats import get_format as get_format
+    from .numerics.matrix_unit import MatrixUnit as MatrixUnit
+    from .numerics.matrix_unit import mma as mma
+    from .numerics.quantization import dequantize as dequantize
+    from .numerics.quantization import quantize as quantize
+    from .numerics.quantization import requantize as requantize
+    from .ops.case import Case as Case
+    from .ops.engine import evaluate as evaluate
+    from .ops.families.custom import custom_operator as custom_operator
+    from .ops.verification import verify as verify
+    from .plugin.assertion import assert_conforms as assert_conforms
+    from .sets import export as export
+    from .sets import load_vectors as load_vectors
+    from .tensors.tensor import Tensor as Tensor
+    from .vectors.recipes import recipe as recipe
+
+
+def __getattr__(name: str) -> Any:
+    if name in _PACKAGES:
+        return import_module(f".{name}", __name__)
+    if name not in _MODULE_BY_NAME:
+        raise AttributeError(f"module 'refmodel' has no attribute {name!r}")
+    globals()[name] = getattr(import_module(f".{_MODULE_BY_NAME[name]}", __name__), name)
+    return globals()[name]
+
+
+def __dir__() -> list[str]:
+    return sorted([*_MODULE_BY_NAME, *_PACKAGES])

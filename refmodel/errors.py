@@ -1,0 +1,49 @@
+"""The errors that a user can cause. The command line prints each as one message, with no traceback."""
+
+from collections.abc import Collection
+from difflib import get_close_matches
+
+
+class RefmodelError(Exception):
+    """Base of every error whose message is meant for the user."""
+
+
+class BadArgument(RefmodelError, ValueError):
+    """An argument, option or setting has a value that makes no sense."""
+
+
+class BadFile(RefmodelError, ValueError):
+    """A file is missing, damaged or not what it should be. The message names it."""
+
+
+class LimitExceeded(RefmodelError):
+    """The input is past one of `refmodel.limits`."""
+
+
+class InvalidCase(RefmodelError, ValueError):
+    """The case breaks an ERROR_IF rule of the specification, so a device must refuse it."""
+
+    def __init__(self, message: str = "", rule: str = "") -> None:
+        super().__init__(f"{message} [rule: {rule}]" if rule else message)
+        self.rule = rule
+
+
+class Unpredictable(RefmodelError, ValueError):
+    """The case breaks a REQUIRE or level check of the specification, so any result is legal."""
+
+
+class Unsupported(RefmodelError):
+    """Raised by a device that does not offer the case."""
+
+
+def unknown(kind: str, value: object, choices: Collection[str]) -> str:
+    """Word the message for a name that is not among the choices."""
+    close = get_close_matches(str(value).lower(), choices, n=1)
+    hint = f"; did you mean {close[0]!r}?" if close else "."
+    listing = f" Choose from: {', '.join(choices)}" if 0 < len(choices) <= 24 else ""
+    return f"unknown {kind} {value!r}{hint}{listing}"
+
+
+def check_choice(kind: str, value: object, choices: Collection[str]) -> None:
+    if not isinstance(value, str) or value not in choices:
+        raise BadArgument(unknown(kind, value, choices))

@@ -1,0 +1,1 @@
+"""Formats, rounding, bits, fixed point, quantization, block scaling and matrix units."""

@@ -1,0 +1,96 @@
+"""The choices that make one piece of hardware's arithmetic differ from another's."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, fields, is_dataclass, replace
+from typing import Any
+
+from ..errors import BadArgument, check_choice
+from .accumulator import Accumulator, Summation
+from .arrays import Array
+from .casting import OVERFLOW_MODES, SUBNORMAL_MODES, cast
+from .formats import FloatFormat, Format
+from .rounding import DETERMINISTIC_MODES
+
+
+@dataclass(frozen=True, init=False)
+class Arithmetic:
+    """How results are rounded and summed. A field left at its default means "as the operator defines".
+
+    rounding: of every float result, of float-to-integer casts, and of the shifts in integer operators.
+    overflow: "saturate" for any result, "wrap" for integer results, "infinity" for float results.
+    subnormals: "keep", "flush_inputs", "flush_outputs" or "flush".
+    accumulator: for dot products; a record, a table of its fields, or a format or unit name.
+    dialect: whose quantization rules to follow.
+    """
+
+    rounding: str | None
+    overflow: str | None
+    subnormals: str
+    accumulator: Summation | None
+    dialect: str | None
+
+    def __init__(
+        self,
+        rounding: str | None = None,
+        overflow: str | None = None,
+        subnormals: str = "keep",
+        accumulator: Summation | Mapping[str, Any] | str | None = None,
+        dialect: str | None = None,
+    ) -> None:
+        if rounding is not None:
+            check_choice("rounding mode", rounding, DETERMINISTIC_MODES)
+        if overflow is not None:
+            check_choice("overflow mode", overflow, OVERFLOW_MODES)
+        check_choice("subnormal mode", subnormals, SUBNORMAL_MODES)
+        values = (rounding, overflow, subnormals, _summation(accumulator), dialect)
+        for name, value in zip(FIELDS, values, strict=True):
+            object.__setattr__(self, name, value)
+
+    @property
+    def flushes_inputs(self) -> bool:
+        return self.subnormals in ("flush", "flush_inputs")
+
+    @property
+    def flushes_outputs(self) -> bool:
+        return self.subnormals in ("flush", "flush_outputs")
+
+    def round(self, values: Array, format: Format, overflow: str | None = None) -> Array:
+        """Round exact results to `format`. `overflow` is the operator's own rule, for want of one here."""
+        is_float = isinstance(format, FloatFormat)
+        if self.overflow == "saturate" or (self.overflow == "wrap" and not is_float):
+            overflow = self.overflow
+        subnormals = "flush_outputs" if self.flushes_outputs and is_float else "keep"
+        rounding = self.rounding or "nearest_even"
+        return cast(values, format, rounding=rounding, overflow=overflow, subnormals=subnormals)
+
+    def updated(self, table: Mapping[str, Any]) -> "Arithmetic":
+        """A copy with the settings of a target file's table."""
+        for key in table:
+            check_choice("arithmetic key", key, FIELDS)
+        return replace(self, **table)
+
+    def to_table(self) -> dict[str, Any]:
+        """The settings that differ from the default, as plain data that `updated` takes."""
+        table = {name: getattr(self, name) for name in FIELDS if getattr(self, name) != getattr(TOSA, name)}
+        if is_dataclass(self.accumulator):
+            table["accumulator"] = {key: value for key, value in asdict(self.accumulator).items() if value is not None}
+        return table
+
+    def __str__(self) -> str:
+        return ", ".join(f"{name}={value}" for name, value in self.to_table().items()) or "TOSA's arithmetic"
+
+
+def _summation(setting: Summation | Mapping[str, Any] | str | None) -> Summation | None:
+    if isinstance(setting, str):
+        return Accumulator(setting)
+    if isinstance(setting, Mapping):
+        for key in setting:
+            check_choice("accumulator key", key, [field.name for field in fields(Accumulator)])
+        if "format" not in setting:
+            raise BadArgument("an accumulator needs a format")
+        return Accumulator(**setting)
+    return setting
+
+
+FIELDS = tuple(field.name for field in fields(Arithmetic))
+TOSA = Arithmetic()

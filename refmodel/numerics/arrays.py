@@ -1,0 +1,65 @@
+"""Array types, and working in blocks so that temporaries stay in cache and memory stays bounded."""
+
+import math
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+Array = NDArray[Any]
+Shape = tuple[int, ...]
+
+BLOCK_ELEMENTS = 1 << 15
+
+
+def blocks(shape: Shape, elements: int = BLOCK_ELEMENTS) -> Iterator[tuple[slice, ...]]:
+    """Cover `shape` in row-major order with indexes that each select at most `elements` and keep the rank."""
+    axis = next(axis for axis in range(len(shape) + 1) if math.prod(shape[axis:]) <= max(elements, 1))
+    whole = tuple(slice(0, size) for size in shape[axis:])
+    if axis == 0:
+        yield whole
+        return
+    length = shape[axis - 1]
+    step = max(elements, 1) // math.prod(shape[axis:])
+    for outer in np.ndindex(*shape[: axis - 1]):
+        leading = tuple(slice(position, position + 1) for position in outer)
+        for start in range(0, length, step):
+            yield (*leading, slice(start, min(start + step, length)), *whole)
+
+
+def broadcast_blocks(*arrays: Array) -> Iterator[tuple[tuple[slice, ...], list[Array]]]:
+    """Yield each block's index into the broadcast shape and the arrays' parts there, of rank 1 or more."""
+    shape = np.broadcast_shapes((1,), *(array.shape for array in arrays))
+    expanded = [array if array.shape == shape else np.broadcast_to(array, shape) for array in arrays]
+    for index in blocks(shape):
+        yield index, [array[index] for array in expanded]
+
+
+def map_blocks(function: Callable[..., Array], dtype: DTypeLike, *arrays: Array) -> Array:
+    """Apply an elementwise function block by block. Its results must be exact in `dtype`."""
+    result = np.empty(np.broadcast_shapes(*(array.shape for array in arrays)), dtype)
+    destination = np.atleast_1d(result)
+    with np.errstate(all="ignore"):
+        for index, parts in broadcast_blocks(*arrays):
+            destination[index] = function(*parts)
+    return result
+
+
+def raw_bits(values: Array) -> Array:
+    """View an array's storage as unsigned integers."""
+    return values.view(f"u{values.dtype.itemsize}")
+
+
+def look_up(table: Array, codes: Array) -> Array:
+    """`table[codes]` for codes known to be in range, without an index array as large as the input."""
+    entries = raw_bits(table)
+    return map_blocks(lambda part: entries.take(part, mode="wrap"), entries.dtype, codes).view(table.dtype)
+
+
+def widen(values: Array) -> Array:
+    """Floats as float64 and integers as int64, which is exact. Signalling NaNs raise no warning."""
+    if values.dtype.kind in "biu":
+        return values if values.dtype == np.uint64 else values.astype(np.int64)
+    with np.errstate(invalid="ignore"):
+        return values.astype(np.float64)
