@@ -1,0 +1,1 @@
+"""Expectations, tolerance policies and verdicts."""

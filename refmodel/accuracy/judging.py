@@ -1,0 +1,184 @@
+"""Judging one array against its expectation."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ..numerics.arrays import Array, broadcast_blocks, raw_bits, widen
+from ..numerics.encoding import describe, is_nan, is_subnormal, ordinal
+from ..numerics.formats import BoolFormat, FloatFormat, Format
+from .expectation import (
+    NAN_ALLOWED,
+    NEGATIVE_ZERO,
+    POSITIVE_ZERO,
+    UNCONSTRAINED,
+    Bounds,
+    Expectation,
+    Statistics,
+    exact_bounds,
+)
+from .verdict import Mismatch, OutputVerdict
+
+WORST_SHOWN = 3
+
+DescribeInputs = Callable[[tuple[int, ...]], dict[str, str]]
+
+
+def judge(
+    expectation: Expectation, actual: object, name: str = "output", inputs_at: DescribeInputs | None = None
+) -> OutputVerdict:
+    """Judge one output. `inputs_at` words the inputs that an output element came from."""
+    verdict = OutputVerdict(name, expectation.rule, by_specification=expectation.by_specification)
+    try:
+        values = _as_output(actual, expectation)
+    except ValueError as error:
+        return replace(verdict, problem=str(error))
+    finding = _examine(expectation, expectation.bounds, values)
+    if finding.problem and expectation.flushed is not None:
+        flushing = _examine(expectation, expectation.flushed, values)
+        if not flushing.problem:
+            finding = flushing
+        elif not (finding.wrong & flushing.wrong).any() and finding.wrong.any():
+            closer = min(finding, flushing, key=lambda each: np.count_nonzero(each.wrong) or math.inf)
+            finding = replace(closer, problem=f"{closer.problem}; {_mixed('inputs')}")
+        elif 0 < np.count_nonzero(flushing.wrong) < np.count_nonzero(finding.wrong):
+            finding = replace(flushing, problem=f"{flushing.problem}, taking subnormal inputs as flushed")
+    worst = _worst(expectation, finding, values, inputs_at) if finding.problem else ()
+    return replace(
+        verdict,
+        problem=finding.problem,
+        wrong=finding.wrong,
+        actual=values,
+        worst=worst,
+        budget_used=finding.budget_used,
+    )
+
+
+def same_bits(first: Array, second: Array) -> Array:
+    """Elementwise identity of two arrays of one type, where any NaN is the same as any other."""
+    same = np.asarray(raw_bits(first) == raw_bits(second))
+    return same if first.dtype.kind in "biu" or same.all() else same | (is_nan(first) & is_nan(second))
+
+
+def describe_legal(bounds: Bounds, format: Format) -> str:
+    """Word the legal results of a single element."""
+    flags = int(bounds.flags)
+    if flags & UNCONSTRAINED:
+        return "anything"
+    low, high = describe(bounds.low, format), describe(bounds.high, format)
+    choices = [] if is_nan(bounds.low) else [f"exactly {low}" if low == high else f"{low} to {high}"]
+    extras = {POSITIVE_ZERO: "+0 if flushed", NEGATIVE_ZERO: "-0 if flushed", NAN_ALLOWED: "any NaN"}
+    return ", or ".join(choices + [text for flag, text in extras.items() if flags & flag])
+
+
+@dataclass(frozen=True)
+class _Finding:
+    bounds: Bounds | None
+    wrong: Array
+    problem: str
+    budget_used: float | None
+
+
+def _as_output(actual: object, expectation: Expectation) -> Array:
+    """The device's array in the expectation's type, or a ValueError that says how it differs."""
+    format = expectation.format
+    if np.ma.is_masked(actual):
+        raise ValueError("wrong type: a masked array, whose masked elements have no value")
+    try:
+        values = np.asarray(actual)
+    except Exception as error:  # a device's own tensor class can raise anything here
+        raise ValueError(f"wrong type: {type(actual).__name__} is not an array ({error})") from error
+    if values.dtype.name == format.name and values.dtype != format.dtype:
+        values = values.astype(format.dtype)  # ml_dtypes' narrow integers, or the other byte order
+    if values.dtype.newbyteorder("=") != format.dtype and values.dtype != format.dtype:
+        got = type(actual).__name__ if values.dtype.kind == "O" else values.dtype.name
+        held = "" if format.dtype.name == format.name else f" (held as {format.dtype.name})"
+        raise ValueError(f"wrong type: expected {format.name}{held}, got {got}")
+    if values.shape != expectation.shape:
+        raise ValueError(f"wrong shape: expected {expectation.shape}, got {values.shape}")
+    if isinstance(format, BoolFormat):
+        return np.asarray(values.view(np.uint8) != 0)
+    return values.astype(format.dtype, copy=False)
+
+
+def _examine(expectation: Expectation, bounds: Bounds | None, actual: Array) -> _Finding:
+    if bounds is None:
+        wrong, mixed, budget = ~same_bits(expectation.expected, actual), False, None
+    else:
+        wrong, mixed, budget = _outside(expectation, bounds, actual)
+    count, permitted = int(np.count_nonzero(wrong)), math.floor(expectation.mismatch_share * actual.size)
+    problem = ""
+    if count > permitted:
+        problem = f"{count:,} of {actual.size:,} elements {'is' if count == 1 else 'are'} wrong"
+        problem += f" ({permitted:,} may be)" if permitted else ""
+        problem += f"; {_mixed('results')}" if mixed else ""
+    elif bounds is not None and bounds.statistics is not None:
+        problem = _statistics_problem(bounds.statistics, actual)
+    return _Finding(bounds, np.asarray(wrong), problem, budget)
+
+
+def _outside(expectation: Expectation, bounds: Bounds, actual: Array) -> tuple[Array, bool, float | None]:
+    """The illegal elements, whether mixed flushing is why, and the share of the error budget used."""
+    format = expectation.format
+    wrong, flushed, kept = (np.zeros(actual.shape or 1, bool) for _ in range(3))
+    shares: list[float] = []
+    for index, (values, expected) in broadcast_blocks(actual, expectation.expected):
+        part = bounds.part(index)
+        inside = part.contains(values, format)
+        legal = inside | (part.flags & UNCONSTRAINED != 0)
+        if isinstance(format, FloatFormat) and part.flags.any():
+            zero_flag = np.where(ordinal(values, format) < 0, NEGATIVE_ZERO, POSITIVE_ZERO)
+            flushed[index] = ~legal & (widen(values) == 0) & (part.flags & zero_flag != 0)
+            kept[index] = inside & (part.flags & (POSITIVE_ZERO | NEGATIVE_ZERO) != 0) & is_subnormal(values, format)
+            legal |= flushed[index] | (is_nan(values) & (part.flags & NAN_ALLOWED != 0))
+        wrong[index] = ~legal
+        shares += _budget_used(values, expected, part)
+    mixed = bool(flushed.any() and kept.any())
+    if mixed:
+        wrong |= min(flushed, kept, key=np.count_nonzero)
+    return wrong.reshape(actual.shape), mixed, max(shares, default=None)
+
+
+def _budget_used(actual: Array, expected: Array, bounds: Bounds) -> list[float]:
+    """How far the farthest element went from the reference result towards the end of its interval."""
+    with np.errstate(all="ignore"):
+        got, center, low, high = (each.astype(np.float64) for each in (actual, expected, bounds.low, bounds.high))
+        share = np.abs(got - center) / np.where(got > center, high - center, center - low)
+        counted = (high > low) & np.isfinite(share) & (bounds.flags == 0)
+    return [float(share[counted].max())] if counted.any() else []
+
+
+def _statistics_problem(statistics: Statistics, actual: Array) -> str:
+    counted = statistics.unit > 0
+    errors = (widen(actual)[counted] - statistics.reference[counted]) / statistics.unit[counted]
+    variance, bias = float(np.sum(errors * errors)) / actual.size, abs(float(np.sum(errors)))
+    bias_bound = math.sqrt(10 * statistics.variance_bound * actual.size)
+    preface = "every element is within its bound, but"
+    if statistics.test_bias and bias > bias_bound:
+        return f"{preface} the errors are biased: they sum to {bias:.4g} units, and the limit is {bias_bound:.4g}"
+    if variance > statistics.variance_bound:
+        return f"{preface} the error variance is {variance:.4g}, and the limit is {statistics.variance_bound:.4g}"
+    return ""
+
+
+def _worst(
+    expectation: Expectation, finding: _Finding, actual: Array, inputs_at: DescribeInputs | None
+) -> tuple[Mismatch, ...]:
+    format, expected = expectation.format, expectation.expected
+    positions = np.flatnonzero(finding.wrong)
+    places = [ordinal(each.reshape(-1)[positions], format).astype(np.float64) for each in (actual, expected)]
+    mismatches = []
+    for position in positions[np.argsort(-np.abs(places[0] - places[1]), kind="stable")[:WORST_SHOWN]]:
+        index = tuple(int(coordinate) for coordinate in np.unravel_index(position, actual.shape))
+        bounds = finding.bounds.part(index or (0,)) if finding.bounds else exact_bounds(np.asarray(expected[index]))
+        values = describe(expected[index], format), describe(actual[index], format)
+        mismatches.append(
+            Mismatch(index, *values, describe_legal(bounds, format), inputs_at(index) if inputs_at else {})
+        )
+    return tuple(mismatches)
+
+
+def _mixed(subject: str) -> str:
+    return f"some subnormal {subject} were flushed and others kept, and a device must flush all or none"

@@ -1,0 +1,21 @@
+"""Cases, the operator registry and the operators.
+
+Every operator is also an everyday function here, such as `refmodel.ops.conv2d(x, w, b, stride=(2, 2))`.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+from .everyday import everyday_function
+from .registry import operators
+
+
+def __getattr__(name: str) -> Callable[..., Any]:
+    # `from . import submodule` asks here first, possibly while the operators are still being defined.
+    if name.startswith("_") or name not in operators():
+        raise AttributeError(f"refmodel.ops has no operator {name!r}")
+    return everyday_function(operators()[name])
+
+
+def __dir__() -> list[str]:
+    return sorted(operators())

@@ -1,0 +1,63 @@
+"""Declarations and arithmetic that several operator families share."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from ..accuracy import rules
+from ..accuracy.expectation import Bounds, build_bounds
+from ..numerics.arrays import Array, Shape, map_blocks, widen
+from .arguments import Attribute
+from .call import Call, broadcast_shape
+from .registry import Rule
+
+AXIS = Attribute("axis", "int")
+NAN_MODE = Attribute("nan_mode", "enum", "PROPAGATE", choices=("PROPAGATE", "IGNORE"))
+LOCAL_BOUND = Attribute("local_bound", "bool", False)
+ACC_TYPE = Attribute("acc_type", "format", None)
+
+EXACT = Rule(
+    "exact; a subnormal may flush to zero of its sign (TOSA 1.0.2, Supported Number Formats)",
+    lambda call, name, expected: rules.exactly(expected, call.format(name)),
+)
+EXACT_EITHER_ZERO = Rule(
+    "exact; a zero may have either sign, and a subnormal may flush (TOSA 1.0.2, comparison rules)",
+    lambda call, name, expected: rules.exactly(expected, call.format(name), either_zero=True),
+)
+
+
+def same_shape(call: Call) -> Shape:
+    return next(iter(call.inputs.values())).shape  # type: ignore[no-any-return]
+
+
+def binary_shape(call: Call) -> Shape:
+    return broadcast_shape(call, "input1", "input2")
+
+
+def elementwise(call: Call, function: Callable[..., Array], *names: str) -> Array:
+    """Apply `function` to float64 or int64 blocks of inputs. Its results must be exact in the output."""
+    return map_blocks(lambda *parts: function(*map(widen, parts)), call.format().dtype, *(call[name] for name in names))
+
+
+def elementwise_rule(text: str, bounds: Callable[..., Bounds], *names: str) -> Rule:
+    """A rule from a function of the output format and float64 blocks of the named inputs."""
+
+    def apply(call: Call, name: str, expected: Array) -> Bounds:
+        format = call.float_format(name)
+        return build_bounds(lambda *parts: bounds(format, *map(widen, parts)), format, *(call[each] for each in names))
+
+    return Rule(text, apply)
+
+
+def larger(first: Array, second: Array, nan_mode: str) -> Array:
+    """The maximum. Of two zeros it is the first, so that the sign does not depend on the CPU."""
+    return np.where((first >= second) | _nan_picks_first(first, second, nan_mode), first, second)
+
+
+def smaller(first: Array, second: Array, nan_mode: str) -> Array:
+    """The minimum. Of two zeros it is the second, as in the specification."""
+    return np.where((first < second) | _nan_picks_first(first, second, nan_mode), first, second)
+
+
+def _nan_picks_first(first: Array, second: Array, nan_mode: str) -> Array:
+    return np.asarray(np.isnan(first if nan_mode == "PROPAGATE" else second))

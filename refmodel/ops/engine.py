@@ -1,0 +1,133 @@
+"""The reference device, and the legal results that follow from it."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from ..accuracy.expectation import NAN_ALLOWED, Bounds, Expectation, choose_bounds, exact_bounds
+from ..accuracy.judging import same_bits
+from ..accuracy.policy import Policy
+from ..accuracy.rules import may_flush
+from ..numerics.arithmetic import TOSA, Arithmetic
+from ..numerics.arrays import Array
+from ..numerics.casting import flush_subnormals
+from ..numerics.encoding import is_nan, is_subnormal
+from ..numerics.formats import FloatFormat
+from .call import Call
+from .case import Case, Outputs, flatten, unflatten
+from .preparation import prepare
+from .registry import Operator
+from .typing_rules import unsigned_arguments
+
+
+def evaluate(case: Case, arithmetic: Arithmetic | None = None, *, level: str | None = None) -> Outputs:
+    """The reference outputs by name. Raises `InvalidCase` or `Unpredictable` where the specification does."""
+    operator, call = prepare(replace(case, level=level) if level else case, arithmetic)
+    outputs = run(operator, call)
+    for name in outputs:
+        if case.dtypes.get(name, "").startswith("uint"):  # signless, but the caller asked for this reading
+            outputs[name] = outputs[name].view(f"u{outputs[name].itemsize}")
+    return unflatten(outputs, tuple(each.name for each in operator.outputs if each.is_list))
+
+
+def run(operator: Operator, call: Call) -> dict[str, Array]:
+    """Compute a checked call. Outputs are flattened, and share no memory with the inputs."""
+    if call.arithmetic.flushes_inputs:
+        call = _flushed(call, every_format=True)
+    with np.errstate(all="ignore"):
+        result = operator.compute(call)
+    outputs = flatten(result) if isinstance(result, Mapping) else {operator.outputs[0].name: result}
+    sources = [each for each in (*flatten(call.inputs).values(), *call.attrs.values()) if isinstance(each, np.ndarray)]
+    for name, values in outputs.items():
+        array = np.asarray(values)
+        if call.arithmetic.flushes_outputs and call.is_float(name):
+            array = flush_subnormals(array, call.float_format(name))
+        elif not array.flags.c_contiguous or any(np.may_share_memory(array, each) for each in sources):
+            array = array.copy()
+        outputs[name] = array
+    return outputs
+
+
+def expect(
+    case: Case, policy: Policy | str | None = None, arithmetic: Arithmetic | None = None
+) -> dict[str, Expectation]:
+    """Derive the legal results of each output, by flattened name.
+
+    Under the policy "tosa", a result of the user's `arithmetic` replaces the specification's wherever
+    the specification would not allow it.
+    """
+    chosen = Policy.parse(policy or "tosa")
+    operator, call = prepare(case, arithmetic)
+    outputs = run(operator, call)
+    # An interval around an unsigned result, such as 127..128, is only an interval when read as unsigned.
+    for name in unsigned_arguments(operator, call.attrs) & outputs.keys():
+        unsigned = replace(call.integer_format(name), signed=False)
+        call, outputs[name] = (
+            replace(call, formats={**call.formats, name: unsigned}),
+            outputs[name].view(unsigned.dtype),
+        )
+    if chosen.kind != "tosa":
+        expectations = {name: chosen.expect(values, call.format(name)) for name, values in outputs.items()}
+    elif call.arithmetic == TOSA:
+        return _by_rule(operator, call, outputs)
+    else:
+        expectations = _by_rule(operator, replace(call, arithmetic=TOSA), outputs)
+        expectations = {name: _admit_reference(each) for name, each in expectations.items()}
+    if call.arithmetic == TOSA:
+        return expectations
+    return {
+        name: replace(each, rule=f"{each.rule}; with {call.arithmetic}", by_specification=False)
+        for name, each in expectations.items()
+    }
+
+
+def _by_rule(operator: Operator, call: Call, outputs: dict[str, Array]) -> dict[str, Expectation]:
+    flushed_call = _flushed(call, every_format=False)
+    flushed_outputs = None if flushed_call is call else run(operator, flushed_call)
+    expectations = {}
+    for name, expected in outputs.items():
+        applying = (each for each in operator.rules if (each.applies(call) if each.applies else call.is_float(name)))
+        rule = next(applying, None)
+        bounds = flushed = None
+        with np.errstate(all="ignore"):
+            if rule is not None:
+                bounds = rule.bounds(call, name, expected)
+            if flushed_outputs is not None:
+                other = flushed_outputs[name]
+                flushed = exact_bounds(other) if rule is None else rule.bounds(flushed_call, name, other)
+        if flushed is not None and _same(flushed, bounds or exact_bounds(expected)):
+            flushed = None
+        if bounds is not None and _same(bounds, exact_bounds(expected)):
+            bounds = None
+        text = rule.text if rule else "exact"
+        expectations[name] = Expectation(call.format(name), text, expected, bounds, flushed)
+    return expectations
+
+
+def _same(first: Bounds, second: Bounds) -> bool:
+    pairs = ((first.low, second.low), (first.high, second.high), (first.flags, second.flags))
+    return first.statistics is None and all(same_bits(*pair).all() for pair in pairs)
+
+
+def _admit_reference(expectation: Expectation) -> Expectation:
+    bounds, expected = expectation.bounds, expectation.expected
+    if bounds is None:
+        return expectation
+    legal = bounds.contains(expected, expectation.format) | (is_nan(expected) & (bounds.flags & NAN_ALLOWED != 0))
+    return replace(expectation, bounds=replace(choose_bounds(legal, bounds, exact_bounds(expected)), statistics=None))
+
+
+def _flushed(call: Call, every_format: bool) -> Call:
+    """The call with subnormal inputs flushed, or the same object if there are none."""
+    inputs, changed = flatten(call.inputs), False
+    for name, values in inputs.items():
+        format = call.format(name)
+        if (
+            isinstance(format, FloatFormat)
+            and (every_format or may_flush(format))
+            and is_subnormal(values, format).any()
+        ):
+            inputs[name], changed = flush_subnormals(values, format), True
+    lists = tuple(name for name, value in call.inputs.items() if isinstance(value, tuple))
+    return replace(call, inputs=unflatten(inputs, lists)) if changed else call

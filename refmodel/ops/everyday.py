@@ -1,0 +1,51 @@
+"""Operators as plain functions on arrays, built from their declarations."""
+
+from collections.abc import Callable
+from inspect import Parameter, Signature
+from typing import Any
+
+from ..numerics.formats import get_format
+from .arguments import REQUIRED, Attribute, Input
+from .case import Case
+from .engine import evaluate
+from .registry import Operator
+
+_OPTIONS = {"dtype": None, "dtypes": None, "arithmetic": None, "level": "8K"}
+_USAGE = """
+Inputs come first, then attributes, under the specification's names. `dtype` is the output's format and
+`dtypes` those of any argument, where the arrays cannot say. Several outputs come back as a tuple.
+"""
+
+
+def everyday_function(operator: Operator) -> Callable[..., Any]:
+    arguments: list[Input | Attribute] = [*operator.inputs, *operator.attrs]
+    positional = sorted(arguments, key=lambda each: each.default is not REQUIRED)
+    parameters = [
+        Parameter(
+            each.name,
+            Parameter.POSITIONAL_OR_KEYWORD,
+            default=Parameter.empty if each.default is REQUIRED else each.default,
+        )
+        for each in positional
+    ]
+    parameters += [Parameter(name, Parameter.KEYWORD_ONLY, default=value) for name, value in _OPTIONS.items()]
+    # An operator that has nothing but its output type to choose, such as cast, takes that next.
+    if len(arguments) == 1:
+        parameters[1] = parameters[1].replace(kind=Parameter.POSITIONAL_OR_KEYWORD)
+    signature = Signature(parameters)
+
+    def function(*values: Any, **named: Any) -> Any:
+        given = signature.bind(*values, **named).arguments
+        dtypes = dict(given.get("dtypes") or {})
+        if given.get("dtype") is not None:
+            dtypes[operator.outputs[0].name] = get_format(given["dtype"]).name
+        inputs = {each.name: given[each.name] for each in operator.inputs if each.name in given}
+        attrs = {each.name: given[each.name] for each in operator.attrs if each.name in given}
+        case = Case(operator.name, inputs, attrs, dtypes, level=given.get("level", "8K"))
+        outputs = tuple(evaluate(case, given.get("arithmetic")).values())
+        return outputs[0] if len(outputs) == 1 else outputs
+
+    function.__name__ = function.__qualname__ = operator.name
+    function.__doc__ = f"{operator.summary}\n{_USAGE}"
+    vars(function)["__signature__"] = signature
+    return function

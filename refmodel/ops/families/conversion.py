@@ -1,0 +1,77 @@
+"""CAST."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from ...accuracy import rules
+from ...accuracy.expectation import Bounds
+from ...numerics.arrays import Array
+from ...numerics.encoding import is_nan
+from ...numerics.formats import FloatFormat, IntegerFormat
+from ..arguments import signatures
+from ..call import Call, require
+from ..common import elementwise_rule, same_shape
+from ..registry import operator
+
+TARGETS = {
+    "bool": "int8 int16 int32",
+    "int8": "bool int16 int32 fp16 bf16 fp32",
+    "int16": "bool int8 int32 fp16 bf16 fp32",
+    "int32": "bool int8 int16 fp16 bf16 fp32",
+    "bf16": "int8 int16 int32 fp8e4m3 fp8e5m2 fp32",
+    "fp8e4m3": "fp16 bf16 fp32",
+    "fp8e5m2": "fp16 bf16 fp32",
+    "fp16": "int8 int16 int32 fp8e4m3 fp8e5m2 fp32",
+    "fp32": "int8 int16 int32 fp8e4m3 fp8e5m2 bf16 fp16",
+}
+
+
+def _between_floats(format: FloatFormat, values: Array) -> Bounds:
+    """From one last place nearer zero to half of one farther, which admits truncating and rounding to nearest.
+
+    Just past the largest number, the mode decides whether the significand rounds down to it or overflows.
+    """
+    size, place = np.abs(values), rules.ulp(values, format)
+    inside = size <= format.max
+    overflows = size >= format.max + rules.ulp(np.asarray(format.max), format)
+    near = np.where(inside, np.maximum(size - place, 0), np.where(overflows, np.inf, format.max))
+    far = np.where(inside, np.minimum(size + place / 2, format.max), np.inf)
+    near[np.isnan(values)] = far[np.isnan(values)] = np.nan
+    negative = np.signbit(values)
+    bounds = rules.with_overflow(np.where(negative, -far, near), np.where(negative, -near, far), values, format)
+    # A zero keeps the input's sign.
+    low, high = (np.where(np.signbit(end) == negative, end, -end) for end in (bounds.low, bounds.high))
+    return replace(bounds, low=low, high=high)
+
+
+@operator(
+    "cast",
+    inputs=["input"],
+    signatures=signatures(
+        "input, output", [(source, target) for source in TARGETS for target in TARGETS[source].split()]
+    ),
+    check=same_shape,
+    rules=[
+        replace(
+            elementwise_rule(
+                "1 ULP toward zero to 0.5 ULP away, with the sign kept (TOSA 1.0.2, CAST)", _between_floats, "input"
+            ),
+            applies=lambda call: call.is_float("input") and call.is_float(),
+        ),
+        elementwise_rule(
+            "0.5 ULP (TOSA 1.0.2, CAST)",
+            lambda format, values: rules.within_ulp(values.astype(np.float64), 0.5, format),
+            "input",
+        ),
+    ],
+    elementwise=True,
+)
+def cast(call: Call) -> Array:
+    """Convert to another format. Integers wrap; floats round to nearest even, and saturate into integers."""
+    if not isinstance(call.format(), IntegerFormat):
+        return call.round(call["input"])
+    if not call.is_float("input"):
+        return call.round(call["input"], overflow="wrap")
+    require(not is_nan(call["input"]).any(), "NaN has no integer value")
+    return call.round(call["input"], overflow="saturate")

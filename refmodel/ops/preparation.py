@@ -1,0 +1,212 @@
+"""From a `Case` to a `Call`: the checks that every operator shares."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from ..errors import BadArgument, InvalidCase, check_choice, unknown
+from ..limits import check_tensor_size
+from ..numerics.arithmetic import TOSA, Arithmetic
+from ..numerics.arrays import Array, Shape
+from ..numerics.casting import cast, representable
+from ..numerics.formats import FloatFormat, Format, IntegerFormat, get_format
+from .arguments import REQUIRED, Attribute, Input
+from .call import LEVELS, Call, error_if, require, require_within
+from .case import Case, flatten
+from .registry import Operator, get_operator, operators
+from .typing_rules import (
+    derived_dtype,
+    find_signatures,
+    required_profiles,
+    signless,
+    type_label,
+    unsigned_arguments,
+    with_defaults,
+)
+
+
+def operator_of(case: Case) -> Operator:
+    operator = get_operator(case.op)
+    return operator.specialize(case) if operator.specialize else operator
+
+
+def profiles_of(case: Case) -> tuple[str, ...]:
+    """The profiles under which a case is offered, as alternatives. An unknown type combination has none."""
+    operator = operators().get(case.op)
+    fitting = find_signatures(operator, case.dtypes, case.attrs) if operator else []
+    if operator is None or not fitting:
+        return ()
+    return required_profiles(operator, fitting[-1], case.attrs, case.dynamic)
+
+
+def label_of(case: Case) -> str:
+    """The case's main formats, such as `int8-int32`."""
+    return type_label(case.dtypes, operators().get(case.op))
+
+
+def prepare(case: Case, arithmetic: Arithmetic | None = None) -> tuple[Operator, Call]:
+    """Check everything that needs no arithmetic on the data. The call has its output shapes."""
+    operator = operator_of(case)
+    call = bind(operator, case, arithmetic)
+    for argument in operator.inputs:
+        _check_input(call, argument)
+    derived = operator.check(call)
+    shapes = dict(derived) if isinstance(derived, Mapping) else {each.name: derived for each in operator.outputs}
+    for name, declared in case.shapes.items():
+        error_if(name not in shapes, "output_names", f"{case.op} has no output {name!r}")
+        message = f"{name} is declared as {tuple(declared)}, but the arguments give {shapes[name]}"
+        error_if(tuple(declared) != tuple(shapes[name]), "output_shape", message)
+    for name, shape in shapes.items():
+        _check_size(call, name, shape)
+    return operator, replace(call, shapes=shapes)
+
+
+def bind(operator: Operator, case: Case, arithmetic: Arithmetic | None = None) -> Call:
+    """Fill in defaults and give every argument its type, leaving the operator's own rules unchecked."""
+    check_choice("level", case.level, LEVELS)
+    if case.data_set not in (None, *range(6)):
+        raise BadArgument(f"data_set is 0 to 5, not {case.data_set!r}")
+    _check_names("input", operator, case.inputs, {each.name: each.default for each in operator.inputs})
+    _check_names("attribute", operator, case.attrs, {each.name: each.default for each in operator.attrs})
+    given = with_defaults(operator, case.attrs)
+    attrs = {each.name: _attribute(each, given[each.name]) for each in operator.attrs}
+    formats = _formats(operator, case, attrs)
+    call = Call(case.op, {}, attrs, formats, arithmetic or TOSA, case.level, case.data_set)
+    unsigned = unsigned_arguments(operator, attrs)
+    inputs: dict[str, Any] = {}
+    for argument in operator.inputs:
+        name = argument.name
+        value = case.inputs.get(name, argument.default)
+        if argument.is_list:
+            error_if(not isinstance(value, tuple | list), "list_argument", f"{name} must be a tuple of arrays")
+            items = flatten({name: tuple(value)}).items()
+            inputs[name] = tuple(as_tensor(item, call.format(key), key) for key, item in items)
+        else:
+            inputs[name] = as_tensor(value, formats[name], name, name in unsigned)
+            if not isinstance(value, np.ndarray) and (argument.single or argument.rank == 1):
+                inputs[name] = np.atleast_1d(inputs[name])
+    return replace(call, inputs=inputs)
+
+
+def complete(case: Case) -> Case:
+    """The same case with every default written out and every input an array, as a device wants it."""
+    call = bind(operator_of(case), case)
+    dtypes = {name: format.name for name, format in call.formats.items()}
+    return replace(case, inputs=call.inputs, attrs=call.attrs, dtypes=dtypes)
+
+
+def as_tensor(value: Any, format: Format, name: str, unsigned: bool = False) -> Array:
+    """`value` in the format's array type. Nothing is rounded: a value that does not fit is an error."""
+    try:
+        array = np.asarray(value)
+        held = get_format(array.dtype)
+    except (ValueError, TypeError) as error:
+        raise InvalidCase(f"{name} is not an array of numbers: {error}", "input_values") from None
+    if isinstance(format, IntegerFormat):
+        format = replace(format, fraction_bits=0)
+        if unsigned and isinstance(held, IntegerFormat) and array.size and array.max() > format.max:
+            return as_tensor(array, replace(format, signed=False), name).view(format.dtype)
+    if array.dtype == format.dtype and (held == format or array.size == 0):
+        return array
+    if isinstance(format, IntegerFormat) and not isinstance(held, FloatFormat) and array.size:
+        fits = format.min <= int(array.min()) and int(array.max()) <= format.max
+        converted = array.astype(format.dtype, copy=False)
+    else:
+        fits, converted = bool(representable(array, format).all()), cast(array, format)
+    error_if(not fits, "input_values", f"{name} has values that {format.name} cannot hold")
+    return converted
+
+
+def _check_names(kind: str, operator: Operator, given: Mapping[str, Any], defaults: dict[str, Any]) -> None:
+    for name in given:
+        if name not in defaults:
+            raise InvalidCase(f"{operator.name}: {unknown(kind, name, defaults)}", f"{kind}_names")
+    missing = [name for name, default in defaults.items() if default is REQUIRED and name not in given]
+    error_if(missing, f"{kind}_names", f"{operator.name} needs the {kind} {', '.join(missing)}")
+
+
+def _formats(operator: Operator, case: Case, attrs: dict[str, Any]) -> dict[str, Format]:
+    """Choose the signature, and settle `acc_type` if it was left open."""
+    dtypes = signless(operator, case.dtypes, attrs)
+    names = [each.name for each in operator.inputs] + [each.name for each in operator.outputs]
+    for name in dtypes:
+        if name not in names and name.rpartition(".")[0] not in operator.lists and name != "acc_type":
+            raise InvalidCase(f"{operator.name}: {unknown('name in dtypes', name, names)}", "output_names")
+    fitting = find_signatures(operator, dtypes, attrs)
+    if not fitting:
+        asked = {**dtypes, **({"acc_type": attrs["acc_type"]} if attrs.get("acc_type") else {})}
+        offered = dict.fromkeys(type_label(each.types, operator) for each in operator.signatures)
+        raise InvalidCase(f"{case.op} is not defined for {asked}; it takes {', '.join(offered)}", "data_types")
+    types = dict(fitting[-1].types)
+    if "acc_type" in types:
+        attrs["acc_type"] = types.pop("acc_type")
+    open_names = [name for name in types if any(each.types[name] != types[name] for each in fitting)]
+    open_names += [each.name for each in operator.inputs if each.name not in types | dtypes and not each.is_list]
+    if open_names:
+        wanted = next((name for name in open_names if name.startswith("output") and "zp" not in name), open_names[0])
+        raise InvalidCase(f"{case.op} needs the format of {wanted!r}; give it in dtypes", "data_types")
+    for argument in operator.inputs:
+        if argument.dtype:
+            needed = derived_dtype(argument, attrs)
+            message = f"{argument.name} must be {needed}, not {dtypes[argument.name]}"
+            error_if(dtypes[argument.name] != needed, "data_types", message)
+    try:
+        return {name: get_format(format) for name, format in (dtypes | types).items() if name != "acc_type"}
+    except BadArgument as error:
+        raise InvalidCase(str(error), "data_types") from None
+
+
+def _attribute(attribute: Attribute, value: Any) -> Any:
+    """The attribute as a plain Python value."""
+    name, kind = attribute.name, attribute.kind
+    if kind == "any" or (value is None and attribute.default is None):
+        return value
+    if kind == "format":
+        try:
+            return get_format(value).name
+        except BadArgument as error:
+            raise InvalidCase(f"{name}: {error}", "attribute_value") from None
+    plain = value.tolist() if isinstance(value, np.ndarray | np.generic) else value
+    if kind == "ints":
+        whole = isinstance(plain, tuple | list) and all(isinstance(item, int | np.integer) for item in plain)
+        error_if(not whole, "attribute_value", f"{name} must be a list of integers, not {value!r}")
+        wrong_length = attribute.length not in (None, len(plain))
+        error_if(wrong_length, "attribute_length", f"{name} needs {attribute.length} values, not {len(plain)}")
+        return [int(item) for item in plain]
+    if kind == "enum":
+        if plain not in attribute.choices:
+            raise InvalidCase(unknown(name, plain, attribute.choices), "attribute_value")
+        return plain
+    if kind == "number" and isinstance(plain, list) and len(plain) == 1:
+        plain = plain[0]
+    types: dict[str, tuple[type, ...]] = {"int": (int,), "bool": (int,), "number": (int, float), "text": (str,)}
+    valid = isinstance(plain, types[kind]) and (kind != "bool" or plain in (0, 1))
+    error_if(not valid, "attribute_value", f"{name} must be of kind {kind}, not {value!r}")
+    return bool(plain) if kind == "bool" else plain
+
+
+def _check_input(call: Call, argument: Input) -> None:
+    if argument.is_list:
+        call.check_level("list", len(call.inputs[argument.name]), subject=f"the length of {argument.name}")
+    for name, array in flatten({argument.name: call.inputs[argument.name]}).items():
+        rank = array.ndim
+        error_if(argument.single and array.shape != (1,), "single_value", f"{name} must have shape (1,)")
+        error_if(argument.rank not in (None, rank), "input_rank", f"{name} must have rank {argument.rank}, not {rank}")
+        error_if(rank < argument.min_rank, "input_rank", f"{name} must have rank {argument.min_rank} or more")
+        if argument.dtype != "int64":  # a shape_t may be empty
+            _check_size(call, name, array.shape)
+        if call.format(name) == IntegerFormat(4):
+            require_within(array, -7, 7, f"{name}, being int4,")
+
+
+def _check_size(call: Call, name: str, shape: Shape) -> None:
+    element_bytes = -(-call.format(name).bits // 8)
+    call.check_level("rank", len(shape), subject=f"the rank of {name}")
+    is_shape = call.op == "const_shape"
+    require(is_shape or min(shape, default=1) >= 1, f"every dimension of {name} must be 1 or more, not {shape}")
+    size_bits = (math.prod(shape) * element_bytes).bit_length()
+    call.check_level("log2_size", size_bits, subject=f"the size of {name}, in bits of its byte count,")
+    check_tensor_size(shape, element_bytes, name)

@@ -1,0 +1,118 @@
+"""Judging a device's outputs for a case."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import cache
+from typing import cast
+
+import numpy as np
+
+from ..accuracy.expectation import Expectation
+from ..accuracy.judging import judge
+from ..accuracy.policy import Policy
+from ..accuracy.verdict import OutputVerdict, Verdict
+from ..errors import RefmodelError
+from ..numerics.arithmetic import Arithmetic
+from ..numerics.arrays import Array
+from ..numerics.encoding import describe
+from ..numerics.formats import Format
+from .call import Call
+from .case import Case, flatten
+from .engine import expect
+from .preparation import prepare
+from .registry import Operator, operators
+from .typing_rules import unsigned_arguments
+
+OPERANDS_SHOWN = 6
+
+
+def verify(
+    case: Case, outputs: object, policy: Policy | str | None = None, arithmetic: Arithmetic | None = None
+) -> Verdict:
+    """Judge a device's outputs: a mapping by name or, for an operator with one output, just the array."""
+    return judge_outputs(case, outputs, expectations_of(case, policy, arithmetic))
+
+
+def expectations_of(
+    case: Case, policy: Policy | str | None = None, arithmetic: Arithmetic | None = None
+) -> dict[str, Expectation]:
+    """The case's stored expectations, unless it has none or `policy` or `arithmetic` overrides them."""
+    if case.stored is None or arithmetic is not None:
+        return expect(case, policy, arithmetic)
+    stored = case.stored()
+    if policy is None:
+        return stored
+    chosen = Policy.parse(policy)
+    if chosen.kind == "tosa":
+        return stored if all(each.by_specification for each in stored.values()) else expect(case)
+    # The stored result may be the golden output of the user's hardware, so the policy centres on that.
+    return {name: chosen.expect(each.expected, each.format) for name, each in stored.items()}
+
+
+def judge_outputs(case: Case, outputs: object, expectations: Mapping[str, Expectation]) -> Verdict:
+    """`verify`, for a caller that judges many sets of outputs against the same expectations."""
+    subject = case.id or case.op
+    given = named_outputs(case, outputs, expectations)
+    if given.keys() != expectations.keys():
+        got = "nothing" if outputs is None else list(given) or f"a {type(outputs).__name__}"
+        problem = f"wrong output names: expected {list(expectations)}, got {got}"
+        return Verdict(subject, (OutputVerdict("outputs", "", problem),))
+    prepared = cache(lambda: prepare(case))
+
+    def inputs_at(index: tuple[int, ...]) -> dict[str, str]:
+        try:
+            return _describe_operands(*prepared(), index)
+        except RefmodelError:  # a stored case can be judged even where its operator is not loaded
+            return {}
+
+    verdicts = [judge(each, given[name], name, inputs_at) for name, each in expectations.items()]
+    return Verdict(subject, tuple(verdicts))
+
+
+def named_outputs(case: Case, outputs: object, expectations: Mapping[str, Expectation]) -> dict[str, Array]:
+    """A device's return value by flattened output name, with signless integers read as the operator means them."""
+    if isinstance(outputs, Mapping):
+        listed = {name.rpartition(".")[0] for name in expectations}
+        given = flatten(
+            {name: tuple(each) if name in listed and isinstance(each, list) else each for name, each in outputs.items()}
+        )
+    elif len(expectations) == 1 and hasattr(outputs, "__array__"):
+        given = dict.fromkeys(expectations, cast(Array, outputs))
+    else:
+        return {}
+    operator = operators().get(case.op)
+    for name in unsigned_arguments(operator, case.attrs) & given.keys() if operator else ():
+        if isinstance(given[name], np.ndarray) and given[name].dtype.kind == "i":
+            given[name] = given[name].view(given[name].dtype.str.replace("i", "u"))
+    return given
+
+
+def elementwise_operands(call: Call, index: tuple[int, ...]) -> dict[str, Array]:
+    """Each input's element at an output position, and the whole of an input that does not broadcast."""
+    shape = next(iter(call.shapes.values()))
+    operands = flatten(call.inputs)
+    for name, values in operands.items():
+        pairs = zip(reversed(values.shape), reversed(shape), strict=False)
+        if values.ndim <= len(shape) and all(size in (1, full) for size, full in pairs) and name != "table":
+            operands[name] = np.broadcast_to(values, shape)[index]
+    return operands
+
+
+def _describe_operands(operator: Operator, call: Call, index: tuple[int, ...]) -> dict[str, str]:
+    operands = flatten(call.inputs)
+    if operator.operands is not None:
+        operands.update(operator.operands(call, index))
+    elif operator.elementwise:
+        operands = elementwise_operands(call, index)
+    unsigned = unsigned_arguments(operator, call.attrs)
+    formats = {name: call.format(name) for name in operands}
+    formats.update({name: replace(call.integer_format(name), signed=False) for name in unsigned & formats.keys()})
+    return {name: _describe_all(np.asarray(values), formats[name]) for name, values in operands.items()}
+
+
+def _describe_all(values: Array, format: Format) -> str:
+    shown = [describe(value.astype(format.dtype), format) for value in values.flat[:OPERANDS_SHOWN]]
+    if values.size == 1:
+        return shown[0]
+    rest = f", … {values.size:,} in all" if values.size > OPERANDS_SHOWN else ""
+    return f"[{', '.join(shown)}{rest}]"
