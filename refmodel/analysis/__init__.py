@@ -1,0 +1,1 @@
+"""The fault catalogue, scoring, diagnosis, shrinking, probing and sweeps."""

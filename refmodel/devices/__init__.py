@@ -1,0 +1,1 @@
+"""Finding a device by name, and the built-in devices."""

@@ -1,0 +1,1 @@
+"""The results model and the HTML report."""

@@ -1,0 +1,85 @@
+"""A target, and what it says about each case."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
+from typing import Any
+
+from ..accuracy.policy import Policy
+from ..numerics.arithmetic import TOSA, Arithmetic
+from ..ops.case import Case
+from ..ops.preparation import profiles_of
+
+# Each extension of TOSA 1.0.2, with the profiles that it may extend.
+EXTENDED_PROFILES = {
+    **dict.fromkeys(("EXT-INT16", "EXT-INT4", "EXT-DOUBLEROUND", "EXT-INEXACTROUND"), ("PRO-INT",)),
+    **dict.fromkeys(("EXT-BF16", "EXT-FP8E4M3", "EXT-FP8E5M2", "EXT-FFT"), ("PRO-FP",)),
+    **dict.fromkeys(("EXT-VARIABLE", "EXT-CONTROLFLOW", "EXT-DYNAMIC"), ("PRO-INT", "PRO-FP")),
+}
+
+
+@dataclass(frozen=True)
+class Selector:
+    """Picks the cases that match every field that is set. A field with several values matches any of them.
+
+    dtypes: formats of any argument. types: the formats of particular arguments. ids: shell-style patterns.
+    """
+
+    ops: tuple[str, ...] = ()
+    dtypes: tuple[str, ...] = ()
+    types: Mapping[str, str] = field(default_factory=dict)
+    ids: tuple[str, ...] = ()
+
+    def matches(self, case: Case) -> bool:
+        return (
+            (not self.ops or case.op in self.ops)
+            and (not self.dtypes or any(format in self.dtypes for format in case.dtypes.values()))
+            and all(case.dtypes.get(name) == format for name, format in self.types.items())
+            and (not self.ids or any(fnmatchcase(case.id, pattern) for pattern in self.ids))
+        )
+
+    def __str__(self) -> str:
+        types = [f"{name}={format}" for name, format in self.types.items()]
+        parts = {"op": self.ops, "dtype": self.dtypes, "types": types, "case": self.ids}
+        return "; ".join(f"{key} {', '.join(values)}" for key, values in parts.items() if values) or "every case"
+
+
+@dataclass(frozen=True)
+class Waiver:
+    selector: Selector
+    reason: str
+
+
+@dataclass(frozen=True)
+class Target:
+    """In `tolerances` and `arithmetic`, a later entry that matches a case overrides an earlier one.
+
+    profiles: those claimed; None claims all. policy: None leaves each case to its stored or own rule.
+    """
+
+    name: str = ""
+    profiles: tuple[str, ...] | None = None
+    policy: Policy | None = None
+    tolerances: tuple[tuple[Selector, Policy], ...] = ()
+    arithmetic: tuple[tuple[Selector, Mapping[str, Any]], ...] = ()
+    waivers: tuple[Waiver, ...] = ()
+
+    def claims(self, case: Case) -> bool:
+        return self.profiles is None or is_offered(profiles_of(case), self.profiles)
+
+    def policy_for(self, case: Case) -> Policy | None:
+        return next((policy for selector, policy in reversed(self.tolerances) if selector.matches(case)), self.policy)
+
+    def arithmetic_for(self, case: Case) -> Arithmetic | None:
+        """None where the target says nothing, so that a stored expectation stands."""
+        tables = [table for selector, table in self.arithmetic if selector.matches(case)]
+        return TOSA.updated({key: value for table in tables for key, value in table.items()}) if tables else None
+
+    def waivers_for(self, case: Case) -> list[Waiver]:
+        return [waiver for waiver in self.waivers if waiver.selector.matches(case)]
+
+
+def is_offered(alternatives: tuple[str, ...], claimed: Iterable[str]) -> bool:
+    """Whether `claimed` covers one of a case's alternatives. A case of no profile is for every device."""
+    held = set(claimed)
+    return not alternatives or any(held.issuperset(each.split("+")) for each in alternatives)

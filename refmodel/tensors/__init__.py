@@ -1,0 +1,1 @@
+"""Tensors with quantization and layout, image formats, and tensor files."""

@@ -1,0 +1,1 @@
+"""Arm's file formats, in and out."""

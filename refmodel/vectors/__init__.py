@@ -1,0 +1,1 @@
+"""Value patterns, recipes, the vector store and exports."""

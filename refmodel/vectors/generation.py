@@ -1,0 +1,116 @@
+"""Generating a suite into a folder, on one process or several."""
+
+import multiprocessing
+import os
+import signal
+import threading
+from collections.abc import Callable, Generator, Sequence
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import closing
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from threadpoolctl import threadpool_limits
+
+from ..errors import BadArgument, InvalidCase, Unpredictable
+from ..target import Target
+from ..user_code import load_module
+from .publishing import listed_files, publish
+from .suites import Plan, Selection, plan_suite, plans_by_id
+from .writing import MANIFEST, write_case, write_manifest
+
+# A round of `deep` is larger than this, so a budget never runs out of rounds on the whole suite.
+_LEAST_ROUND_BYTES = 20 * 10**6
+_MOST_ROUNDS = 256
+_MANIFEST_BYTES_PER_FILE = 400
+
+
+@dataclass(frozen=True)
+class Summary:
+    cases: int
+    size: int
+
+
+def generate(
+    selection: Selection,
+    folder: str | os.PathLike[str],
+    *,
+    target: Target | None = None,
+    jobs: int = 1,
+    budget: int | None = None,
+    modules: Sequence[str] = (),
+    progress: Callable[[int, int], None] | None = None,
+) -> Summary:
+    """Write a suite. The files do not depend on `jobs`.
+
+    budget: stop before the set grows past this many bytes; `deep` draws further rounds until it does.
+    modules: the user's modules that are loaded here, which worker processes must load too.
+    progress: told how much is done, and of how much.
+    """
+    target = target or Target()
+    if budget is not None:
+        selection = replace(selection, rounds=min(1 + budget // _LEAST_ROUND_BYTES, _MOST_ROUNDS))
+    plans = [plan for plan in plan_suite(selection) if target.profiles is None or target.claims(plan.outline())]
+    entries, size = [], 0
+    with publish(Path(folder), MANIFEST) as staging:
+        with closing(_write_all(plans, selection, staging, target, jobs, modules)) as written:
+            for entry in written:
+                files = [staging / name for name, _ in listed_files(entry)]
+                added = sum(path.stat().st_size + _MANIFEST_BYTES_PER_FILE for path in files)
+                if budget is not None and size + added > budget:
+                    break
+                entries.append(entry)
+                size += added
+                if progress is not None:
+                    progress(*((size, budget) if budget else (len(entries), len(plans))))
+        if not entries:
+            raise BadArgument("no case fits the budget" if plans else "the target claims none of the cases")
+        filters = selection.filters | ({"budget": budget} if budget else {})
+        filters |= {"target profiles": list(target.profiles)} if target.profiles is not None else {}
+        write_manifest(staging, entries, {"suite": selection.suite, "seed": selection.seed, "filters": filters})
+        size += (staging / MANIFEST).stat().st_size - _MANIFEST_BYTES_PER_FILE * len(list(listed_files(entries)))
+    return Summary(len(entries), size)
+
+
+def _write_all(
+    plans: list[Plan], selection: Selection, staging: Path, target: Target, jobs: int, modules: Sequence[str]
+) -> Generator[dict[str, Any], None, None]:
+    if jobs <= 1:
+        # One BLAS thread here too: sums then come out the same for any number of workers.
+        with threadpool_limits(1):
+            yield from (_write(plan, staging, target) for plan in plans)
+        return
+    pool = ProcessPoolExecutor(jobs, multiprocessing.get_context("spawn"), _start_worker, (tuple(modules),))
+    try:
+        yield from pool.map(partial(_write_by_id, selection, staging, target), [plan.id for plan in plans], chunksize=8)
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def _start_worker(modules: tuple[str, ...]) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent handles Ctrl-C, and stops the pool
+    threading.Thread(target=_exit_with_parent, daemon=True).start()
+    threadpool_limits(1)
+    for module in modules:
+        load_module(module)
+
+
+def _exit_with_parent() -> None:
+    """A killed parent cannot stop its pool, whose workers would otherwise wait for ever."""
+    parent = multiprocessing.parent_process()
+    assert parent is not None
+    parent.join()
+    os._exit(1)
+
+
+def _write_by_id(selection: Selection, staging: Path, target: Target, identifier: str) -> dict[str, Any]:
+    return _write(plans_by_id(selection)[identifier], staging, target)
+
+
+def _write(plan: Plan, staging: Path, target: Target) -> dict[str, Any]:
+    try:
+        return write_case(staging, plan.build(), target)
+    except (InvalidCase, Unpredictable) as error:
+        raise BadArgument(f"the recipe for {plan.id} made a case with no defined result: {error}") from error

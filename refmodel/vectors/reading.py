@@ -1,0 +1,176 @@
+"""Opening a stored vector set. The manifest is checked at once, and each file when it is used."""
+
+import hashlib
+import io
+import json
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ..accuracy.expectation import Bounds, Expectation, Statistics, exact_bounds
+from ..errors import BadArgument, BadFile
+from ..limits import check_limit
+from ..numerics.arrays import Array
+from ..numerics.formats import Format, get_format
+from ..ops.case import Case
+from ..tensors.npy import read_npy_stream
+from .publishing import JOURNAL, check_relative, inside, listed_files
+from .vector_set import LazyInputs, VectorSet
+from .writing import FORMAT_VERSION, MANIFEST
+
+Entry = Mapping[str, Any]
+
+
+def is_stored_set(folder: Path) -> bool:
+    """Whether the folder has our manifest, or the journal of a write that was cut short."""
+    return (folder / MANIFEST).is_file() or (folder / JOURNAL).is_file()
+
+
+def read_set(folder: str | os.PathLike[str]) -> VectorSet:
+    root = Path(folder).absolute()
+    if (root / JOURNAL).exists():
+        raise BadFile(f"{folder} is incomplete: writing it was interrupted. Generate it again")
+    with _blaming(root / MANIFEST):
+        text = (root / MANIFEST).read_bytes()
+        manifest = json.loads(text)
+        if manifest["format"] != FORMAT_VERSION:
+            raise BadFile(
+                f"{root / MANIFEST} has format version {manifest['format']!r}, and this refmodel reads "
+                f"version {FORMAT_VERSION}; upgrade refmodel"
+            )
+        for name, _ in listed_files(manifest):
+            check_relative(root, name)
+        cases = sorted((_case(root, entry) for entry in manifest["cases"]), key=lambda case: case.id)
+        if len({case.id for case in cases}) < len(cases):
+            raise ValueError("two cases have the same id")
+        identity = hashlib.sha256(text).hexdigest()[:16]
+        return VectorSet(
+            str(manifest["suite"]), tuple(cases), identity, manifest.get("seed"), manifest.get("filters", {})
+        )
+
+
+@contextmanager
+def _blaming(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except BadFile:
+        raise
+    except OSError as error:
+        raise BadFile(f"{path}: {error.strerror}") from None
+    except KeyError as error:
+        raise BadFile(f"{path} is damaged: {error} is missing") from None
+    except (ValueError, TypeError, AttributeError, IndexError, RecursionError, BadArgument) as error:
+        raise BadFile(f"{path} is damaged: {error}") from None
+
+
+def _case(root: Path, entry: Entry) -> Case:
+    if not isinstance(entry["id"], str) or not isinstance(entry["op"], str):
+        raise TypeError("a case's id and op must be text")
+    if not entry["outputs"] and "expected_error" not in entry:
+        raise ValueError(f"{entry['id']} has no outputs to judge")
+    if not entry["dtypes"].keys() >= {name for name, files in entry["inputs"].items() if files}:
+        raise ValueError(f"{entry['id']} does not give the format of every input")
+
+    def read_input(name: str) -> Array | tuple[Array, ...]:
+        files = entry["inputs"][name]
+        with _blaming(root / MANIFEST):
+            if isinstance(files, list):
+                formats = (get_format(case.format_name(f"{name}.{position}")) for position in range(len(files)))
+                return tuple(map(partial(_tensor, root), files, formats))
+            return _tensor(root, files, get_format(entry["dtypes"][name]))
+
+    def read_expectations() -> dict[str, Expectation]:
+        with _blaming(root / MANIFEST):
+            return {
+                name: _expectation(root, output, get_format(output.get("format") or case.format_name(name)))
+                for name, output in entry["outputs"].items()
+            }
+
+    case = Case(
+        entry["op"],
+        LazyInputs(entry["inputs"], read_input),
+        {name: _attribute(root, value) for name, value in entry["attrs"].items()},
+        entry["dtypes"],
+        entry["id"],
+        {name: tuple(shape) for name, shape in entry.get("shapes", {}).items()},
+        tuple(entry.get("dynamic", ())),
+        entry.get("data_set"),
+        entry.get("level", "8K"),
+        entry.get("expected_error"),
+    )
+    return case if case.expected_error else case.with_stored(read_expectations)
+
+
+def _attribute(root: Path, value: Any) -> Any:
+    if isinstance(value, list):
+        return [_attribute(root, item) for item in value]
+    if not isinstance(value, dict):
+        return value
+    if "file" in value:  # CONST's values: attributes are plain data, so these alone are read with the manifest
+        return _tensor(root, value, get_format(value["dtype"]))
+    return float(value["float"]) if "float" in value else bytes.fromhex(value["bytes"])
+
+
+def _array(root: Path, entry: Entry) -> Array:
+    path = inside(root, entry["file"])
+    with _blaming(path):
+        if not path.is_file():
+            raise BadFile(f"{path}: no such file, though the manifest lists it")
+        check_limit("tensor_bytes", path.stat().st_size - 128, str(path))
+        data = path.read_bytes()
+    array = read_npy_stream(io.BytesIO(data), str(path))
+    if hashlib.sha256(data).hexdigest() != entry["sha256"]:
+        raise BadFile(f"{path} has been altered: its checksum is not the manifest's")
+    return array
+
+
+def _tensor(root: Path, entry: Entry, format: Format) -> Array:
+    array = _array(root, entry)
+    if list(array.shape) != entry["shape"]:
+        raise ValueError(f"{entry['file']} has shape {array.shape}, not {entry['shape']}")
+    return _as_format(array, format, entry["file"])
+
+
+def _as_format(array: Array, format: Format, name: str) -> Array:
+    if array.dtype != format.dtype and (array.dtype.kind != "u" or array.itemsize != format.dtype.itemsize):
+        raise ValueError(f"{name} holds {array.dtype}, not {format.name}")
+    return array.view(format.dtype)
+
+
+def _expectation(root: Path, entry: Entry, format: Format) -> Expectation:
+    expected = _tensor(root, entry, format)
+
+    def bounds_from(columns: Mapping[str, Array]) -> Bounds:
+        shaped = {name: values.reshape(expected.shape) for name, values in columns.items()}
+        statistics = (
+            Statistics(shaped["reference"], shaped["unit"], **entry["statistics"]) if "unit" in shaped else None
+        )
+        return Bounds(shaped["low"], shaped["high"], shaped["flags"], statistics)
+
+    def columns_of(kind: str) -> dict[str, Array]:
+        table = _array(root, entry[kind])
+        columns = {name: np.ascontiguousarray(table[name]) for name in table.dtype.names or ()}
+        return columns | {name: _as_format(columns[name], format, entry[kind]["file"]) for name in ("low", "high")}
+
+    usual = columns_of("bounds") if "bounds" in entry else None
+    flushed = None
+    if "flushed" in entry:
+        changed = columns_of("flushed")
+        rows, base = changed.pop("index"), usual or vars(exact_bounds(expected))
+        flushed = {name: base[name].flatten() for name in changed}
+        for name, values in changed.items():
+            flushed[name][rows] = values
+    return Expectation(
+        format,
+        str(entry["rule"]),
+        expected,
+        bounds_from(usual) if usual else None,
+        bounds_from(flushed) if flushed else None,
+        float(entry.get("mismatch_share", 0.0)),
+        bool(entry.get("by_specification", True)),
+    )

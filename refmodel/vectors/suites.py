@@ -1,0 +1,159 @@
+"""Listing a suite's cases from the recipes, and making any one of them on its own."""
+
+import hashlib
+import json
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from functools import lru_cache
+from typing import Any
+
+from .. import __version__
+from ..errors import BadArgument, RefmodelError, check_choice
+from ..numerics.formats import get_format
+from ..ops.case import Case
+from ..ops.preparation import complete, profiles_of
+from ..ops.registry import get_operator
+from ..ops.typing_rules import required_profiles, type_label
+from ..target.reading import check_operators, check_profiles
+from .randomness import Random
+from .recipes import SUITES, Draw, Recipe, Slot, recipes
+
+DEEP_ROUNDS = 4
+
+
+@dataclass(frozen=True)
+class Selection:
+    """A suite, its seed, and the filters on it. `rounds` is how often `deep` draws each recipe."""
+
+    suite: str
+    seed: int = 0
+    ops: tuple[str, ...] = ()
+    dtypes: tuple[str, ...] = ()
+    profiles: tuple[str, ...] = ()
+    rounds: int = DEEP_ROUNDS
+
+    def __post_init__(self) -> None:
+        check_choice("suite", self.suite, suite_names())
+        object.__setattr__(self, "ops", check_operators(self.ops))
+        object.__setattr__(self, "dtypes", tuple(get_format(name).name for name in self.dtypes))
+        object.__setattr__(self, "profiles", check_profiles(self.profiles))
+
+    @property
+    def filters(self) -> dict[str, Any]:
+        chosen = {"op": self.ops, "dtype": self.dtypes, "profile": self.profiles}
+        return {key: list(values) for key, values in chosen.items() if values}
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    """A case that has not been made yet."""
+
+    id: str
+    slot: Slot
+    recipe: Recipe
+    seed: int
+    attrs: Mapping[str, Any] = field(default_factory=dict)
+    parameters: Mapping[str, Any] = field(default_factory=dict)
+    dynamic: tuple[str, ...] = ()
+
+    @property
+    def profiles(self) -> tuple[str, ...]:
+        return required_profiles(self.slot.operator, self.slot.signature, self.attrs, self.dynamic)
+
+    def draw(self) -> Draw:
+        slot = self.slot
+        return Draw(slot.operator, slot.signature, slot.suite, Random(f"{self.seed}:{self.id}"), self.attrs)
+
+    def outline(self) -> Case:
+        """The case without its inputs: enough to name, mark and select it."""
+        return self.draw().case({}, id=self.id, dynamic=self.dynamic)
+
+    def build(self) -> Case:
+        try:
+            case = self.recipe.build(self.draw(), **self.parameters)
+            if not isinstance(case, Case):
+                raise BadArgument("a recipe must return a Case, such as draw.case(inputs)")
+            case = replace(case, id=self.id, dynamic=self.dynamic or case.dynamic)
+            if case.expected_error is not None:
+                return case
+            case = complete(case)
+        except RefmodelError as error:
+            raise BadArgument(f"the recipe for {self.id} failed: {error}") from error
+        if profiles_of(case) != self.profiles:
+            raise BadArgument(f"the recipe for {self.id} changes its profile; set that attribute in `variants`")
+        return case
+
+
+def suite_names() -> list[str]:
+    return list(dict.fromkeys([*SUITES, *(suite for each in recipes() for suite in each.suites)]))
+
+
+def plan_suite(selection: Selection) -> list[Plan]:
+    """The suite's cases, ordered so that any leading part is spread evenly over the type combinations."""
+    plans = [plan for each in recipes() for plan in _plans(each, selection) if _wanted(plan, selection)]
+    repeated = [name for name, count in Counter(plan.id for plan in plans).items() if count > 1]
+    if repeated:
+        raise BadArgument(f"two recipes make the case {repeated[0]}; give one of them another name")
+    if not plans:
+        raise BadArgument(f"no case of the suite {selection.suite} matches {selection.filters}")
+    turns: Counter[tuple[str, int]] = Counter()
+    order = {}
+    for plan in plans:
+        turns[plan.slot.op, id(plan.slot.signature)] += 1
+        order[plan.id] = turns[plan.slot.op, id(plan.slot.signature)]
+    plans.sort(key=lambda plan: (order[plan.id], plan.id))
+    later_rounds = range(2, selection.rounds + 1) if selection.suite == "deep" else ()
+    return plans + [
+        replace(plan, id=f"{plan.id}-round{number}") for number in later_rounds for plan in plans if plan.recipe.repeat
+    ]
+
+
+def suite_identity(selection: Selection, plans: list[Plan]) -> str:
+    """Tells one listing from another without making its cases."""
+    listing = [__version__, selection.suite, selection.seed, [plan.id for plan in plans]]
+    return hashlib.sha256(json.dumps(listing).encode()).hexdigest()[:16]
+
+
+@lru_cache(maxsize=2)
+def plans_by_id(selection: Selection) -> dict[str, Plan]:
+    return {plan.id: plan for plan in plan_suite(selection)}
+
+
+def _plans(recipe: Recipe, selection: Selection) -> Iterator[Plan]:
+    suite = selection.suite
+    if suite not in recipe.suites and not (suite == "deep" and "standard" in recipe.suites):
+        return
+    for op in recipe.ops:
+        if selection.ops and op not in selection.ops:
+            continue
+        operator = get_operator(op)
+        attribute_names = {attribute.name for attribute in operator.attrs}
+        labels = [type_label(signature.types, operator) for signature in operator.signatures]
+        for signature, label in zip(operator.signatures, labels, strict=True):
+            slot = Slot(operator, signature, suite)
+            if recipe.where is not None and not recipe.where(slot):
+                continue
+            fixed = dict(signature.attrs)
+            if "acc_type" in signature.types:
+                fixed["acc_type"] = signature.types["acc_type"]
+                label += f"-acc_{fixed['acc_type']}" if labels.count(label) > 1 else ""
+            variants = recipe.variants(slot) if callable(recipe.variants) else recipe.variants
+            for name, variant in variants.items():
+                attrs = {key: value for key, value in variant.items() if key in attribute_names}
+                parameters = {key: value for key, value in variant.items() if key not in attrs and key != "dynamic"}
+                identifier = "-".join(part for part in (op, label, recipe.name, name) if part)
+                dynamic = tuple(variant.get("dynamic", ()))
+                yield Plan(identifier, slot, recipe, selection.seed, fixed | attrs, parameters, dynamic)
+
+
+def _wanted(plan: Plan, selection: Selection) -> bool:
+    main_formats = type_label(plan.slot.types, plan.slot.operator).split("-")
+    if selection.dtypes and not set(selection.dtypes) & set(main_formats):
+        return False
+    # A case that also needs an extension belongs to that extension: PRO-INT alone has no double rounding.
+    for alternative in plan.profiles:
+        parts = alternative.split("+")
+        if set([part for part in parts if part.startswith("EXT-")] or parts) & set(selection.profiles):
+            return True
+    return not selection.profiles
