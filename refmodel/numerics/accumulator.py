@@ -1,19 +1,21 @@
 """A plain accumulator: dot products summed one rounding at a time."""
 
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
 import numpy as np
 
 from ..errors import BadArgument, check_choice
+from . import bits
 from .arrays import Array, widen
-from .casting import OVERFLOW_MODES, SUBNORMAL_MODES, cast
-from .formats import FP64, FloatFormat, Format, get_format
+from .casting import OVERFLOW_MODES, SUBNORMAL_MODES, cast, flush_subnormals
+from .formats import FP32, FP64, BoolFormat, FloatFormat, Format, get_float_format, get_format
 from .rounding import DETERMINISTIC_MODES, add_to_odd
 
 ORDERS = ("sequential", "reverse", "pairwise")
 
 
+@runtime_checkable
 class Summation(Protocol):
     """How hardware sums products: an `Accumulator` or a `MatrixUnit`."""
 
@@ -29,7 +31,8 @@ class Accumulator:
     """A register of one format that takes a product at a time.
 
     A float accumulator that is not `fused` rounds each product to its format before adding it.
-    An integer one wraps unless `overflow` is "saturate".
+    An integer one wraps unless `overflow` is "saturate"; a fixed-point one holds raw integers.
+    Flushing inputs applies to the operands and to every stored value that an addition reads.
     """
 
     format: str
@@ -41,6 +44,8 @@ class Accumulator:
 
     def __post_init__(self) -> None:
         record = get_format(self.format)
+        if isinstance(record, BoolFormat):
+            raise BadArgument("an accumulator holds numbers, not bool")
         object.__setattr__(self, "format", record.name)
         check_choice("order", self.order, ORDERS)
         check_choice("rounding mode", self.rounding, DETERMINISTIC_MODES)
@@ -52,46 +57,75 @@ class Accumulator:
         too_fine = isinstance(record, FloatFormat) and record.fraction_bits > 50
         if too_fine and (record != FP64 or self.rounding != "nearest_even"):
             raise BadArgument("an accumulator of more than 50 fraction bits must be fp64 with nearest_even")
-        self._store(np.zeros(1))  # refuses an overflow mode that the format cannot have
+        cast(0, record, overflow=self.overflow)  # refuses an overflow mode that the format cannot have
 
     def suits(self, a_format: Format, b_format: Format) -> bool:
-        return isinstance(a_format, FloatFormat) == self._is_float
+        if not self._is_float:
+            return not isinstance(a_format, FloatFormat) and not isinstance(b_format, FloatFormat)
+        # Products are taken in float64: exactly for operands up to fp32, and as unfused fp64 does for any.
+        widest = FP64 if self.format == FP64.name and not self.fused else FP32
+        return all(isinstance(each, FloatFormat) and widest.holds(each) for each in (a_format, b_format))
 
     def dot(self, a: Array, b: Array, c: Array | None, a_format: Format, b_format: Format) -> Array:
+        if self._flushes_inputs:
+            a, b = flush_subnormals(a, get_float_format(a_format)), flush_subnormals(b, get_float_format(b_format))
+        if not self._is_float:
+            working = np.int64 if self._fits_int64(a, b) else object
+            a, b, c = a.astype(working), b.astype(working), None if c is None else c.astype(working)
         with np.errstate(all="ignore"):
             steps = range(a.shape[-1])
+            total = self._store(np.zeros(1, a.dtype) if c is None else np.atleast_1d(c))
             if self.order == "pairwise":
                 tree = self._sum_halves(a, b, steps)
-                return self._store(tree) if c is None else self._add(self._store(c), tree)
-            total = self._store(np.zeros(1, a.dtype) if c is None else c)
-            for step in reversed(steps) if self.order == "reverse" else steps:
-                total = self._add(total, self._product(a, b, step))
-            return total
+                total = self._store(tree) if c is None else self._add(self._read(total), self._read_sum(tree, steps))
+            else:
+                for step in reversed(steps) if self.order == "reverse" else steps:
+                    total = self._add(self._read(total), self._product(a, b, step))
+        return widen(total.astype(get_format(self.format).dtype)) if total.dtype == object else total
 
     @property
     def _is_float(self) -> bool:
         return isinstance(get_format(self.format), FloatFormat)
+
+    @property
+    def _flushes_inputs(self) -> bool:
+        return self._is_float and self.subnormals in ("flush", "flush_inputs")
+
+    def _fits_int64(self, a: Array, b: Array) -> bool:
+        first, second = (max(int(each.max(initial=0)), -int(each.min(initial=0)), 1) for each in (a, b))
+        return max(first * second, 1 << get_format(self.format).bits) < 1 << 62
 
     def _sum_halves(self, a: Array, b: Array, steps: range) -> Array:
         if len(steps) == 1:
             return self._product(a, b, steps[0])
         # Splitting at a power of two is the tree that adds neighbours, then neighbouring pairs, and so on.
         middle = 1 << ((len(steps) - 1).bit_length() - 1)
-        return self._add(self._sum_halves(a, b, steps[:middle]), self._sum_halves(a, b, steps[middle:]))
+        return self._add(
+            *(self._read_sum(self._sum_halves(a, b, half), half) for half in (steps[:middle], steps[middle:]))
+        )
 
     def _product(self, a: Array, b: Array, step: int) -> Array:
         product = np.asarray(a[..., :, step, None] * b[..., None, step, :])
-        return self._store(product) if self._is_float and not self.fused else product
+        return self._read(self._store(product)) if self._is_float and not self.fused else product
 
     def _add(self, first: Array, second: Array) -> Array:
         if not self._is_float or get_format(self.format) == FP64:
             return self._store(first + second)
-        total = add_to_odd(first, second)
         if self.rounding == "down":  # IEEE 754 gives an exact zero sum the negative sign in this mode
-            total = -add_to_odd(-first, -second)
-        return self._store(total)
+            return self._store(-add_to_odd(-first, -second))
+        return self._store(add_to_odd(first, second))
+
+    def _read(self, stored: Array) -> Array:
+        return flush_subnormals(stored, get_float_format(self.format)) if self._flushes_inputs else stored
+
+    def _read_sum(self, total: Array, steps: range) -> Array:
+        """A lone product was never stored, if it is fused, so it cannot be flushed."""
+        return self._read(total) if len(steps) > 1 else total
 
     def _store(self, values: Array) -> Array:
-        overflow = self.overflow or (None if self._is_float else "wrap")
+        record = get_format(self.format)
+        if not isinstance(record, FloatFormat):
+            narrow = bits.saturate if self.overflow == "saturate" else bits.wrap
+            return narrow(values, record.bits, record.signed).astype(values.dtype)
         subnormals = "keep" if self.subnormals in ("keep", "flush_inputs") else "flush_outputs"
-        return widen(cast(values, self.format, rounding=self.rounding, overflow=overflow, subnormals=subnormals))
+        return widen(cast(values, record, rounding=self.rounding, overflow=self.overflow, subnormals=subnormals))

@@ -1,14 +1,16 @@
 """The choices that make one piece of hardware's arithmetic differ from another's."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, fields, is_dataclass, replace
+from dataclasses import dataclass, fields, replace
 from typing import Any
 
-from ..errors import BadArgument, check_choice
-from .accumulator import Accumulator, Summation
+from ..errors import check_choice
+from .accumulator import Summation
 from .arrays import Array
 from .casting import OVERFLOW_MODES, SUBNORMAL_MODES, cast
+from .dialects import DIALECTS
 from .formats import FloatFormat, Format
+from .matrix_unit import SummationLike, get_summation, summation_setting
 from .rounding import DETERMINISTIC_MODES
 
 
@@ -20,7 +22,7 @@ class Arithmetic:
     overflow: "saturate" for any result, "wrap" for integer results, "infinity" for float results.
     subnormals: "keep", "flush_inputs", "flush_outputs" or "flush".
     accumulator: for dot products; a record, a table of its fields, or a format or unit name.
-    dialect: whose quantization rules to follow.
+    dialect: whose rules the quantized operators follow, and RESCALE if they are rules for a multiplier and shift.
     """
 
     rounding: str | None
@@ -34,7 +36,7 @@ class Arithmetic:
         rounding: str | None = None,
         overflow: str | None = None,
         subnormals: str = "keep",
-        accumulator: Summation | Mapping[str, Any] | str | None = None,
+        accumulator: SummationLike | None = None,
         dialect: str | None = None,
     ) -> None:
         if rounding is not None:
@@ -42,7 +44,9 @@ class Arithmetic:
         if overflow is not None:
             check_choice("overflow mode", overflow, OVERFLOW_MODES)
         check_choice("subnormal mode", subnormals, SUBNORMAL_MODES)
-        values = (rounding, overflow, subnormals, _summation(accumulator), dialect)
+        if dialect is not None:
+            check_choice("dialect", dialect, DIALECTS)
+        values = (rounding, overflow, subnormals, None if accumulator is None else get_summation(accumulator), dialect)
         for name, value in zip(FIELDS, values, strict=True):
             object.__setattr__(self, name, value)
 
@@ -72,24 +76,12 @@ class Arithmetic:
     def to_table(self) -> dict[str, Any]:
         """The settings that differ from the default, as plain data that `updated` takes."""
         table = {name: getattr(self, name) for name in FIELDS if getattr(self, name) != getattr(TOSA, name)}
-        if is_dataclass(self.accumulator):
-            table["accumulator"] = {key: value for key, value in asdict(self.accumulator).items() if value is not None}
+        if self.accumulator is not None:
+            table["accumulator"] = summation_setting(self.accumulator)
         return table
 
     def __str__(self) -> str:
         return ", ".join(f"{name}={value}" for name, value in self.to_table().items()) or "TOSA's arithmetic"
-
-
-def _summation(setting: Summation | Mapping[str, Any] | str | None) -> Summation | None:
-    if isinstance(setting, str):
-        return Accumulator(setting)
-    if isinstance(setting, Mapping):
-        for key in setting:
-            check_choice("accumulator key", key, [field.name for field in fields(Accumulator)])
-        if "format" not in setting:
-            raise BadArgument("an accumulator needs a format")
-        return Accumulator(**setting)
-    return setting
 
 
 FIELDS = tuple(field.name for field in fields(Arithmetic))
