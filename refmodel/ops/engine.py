@@ -60,6 +60,8 @@ def expect(
     chosen = Policy.parse(policy or "tosa")
     operator, call = prepare(case, arithmetic)
     outputs = run(operator, call)
+    if operator.expectations is not None and chosen.kind == "tosa":
+        return operator.expectations(call)
     # An interval around an unsigned result, such as 127..128, is only an interval when read as unsigned.
     for name in unsigned_arguments(operator, call.attrs) & outputs.keys():
         unsigned = replace(call.integer_format(name), signed=False)

@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from ..errors import BadArgument, InvalidCase, check_choice, unknown
+from ..errors import BadArgument, InvalidCase, Unpredictable, check_choice, unknown
 from ..limits import check_tensor_size
 from ..numerics.arithmetic import TOSA, Arithmetic
 from ..numerics.arrays import Array, Shape
@@ -28,6 +29,10 @@ from .typing_rules import (
 )
 
 
+class RankPastLevel(InvalidCase, Unpredictable):
+    """MAX_RANK is both a level check and the end of every argument's range of ranks, which is an ERROR_IF."""
+
+
 def operator_of(case: Case) -> Operator:
     operator = get_operator(case.op)
     return operator.specialize(case) if operator.specialize else operator
@@ -35,6 +40,9 @@ def operator_of(case: Case) -> Operator:
 
 def profiles_of(case: Case) -> tuple[str, ...]:
     """The profiles under which a case is offered, as alternatives. An unknown type combination has none."""
+    if case.op == "graph":
+        with suppress(InvalidCase):
+            return tuple(getattr(case.attrs.get("graph"), "profiles", ()))
     operator = operators().get(case.op)
     fitting = find_signatures(operator, case.dtypes, case.attrs) if operator else []
     if operator is None or not fitting:
@@ -204,7 +212,10 @@ def _check_input(call: Call, argument: Input) -> None:
 
 def _check_size(call: Call, name: str, shape: Shape) -> None:
     element_bytes = -(-call.format(name).bits // 8)
-    call.check_level("rank", len(shape), subject=f"the rank of {name}")
+    try:
+        call.check_level("rank", len(shape), subject=f"the rank of {name}")
+    except Unpredictable as error:
+        raise RankPastLevel(str(error), "rank_past_level") from None
     is_shape = call.op == "const_shape"
     require(is_shape or min(shape, default=1) >= 1, f"every dimension of {name} must be 1 or more, not {shape}")
     size_bits = (math.prod(shape) * element_bytes).bit_length()

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
-from ..accuracy.expectation import Bounds
+from ..accuracy.expectation import Bounds, Expectation
 from ..errors import BadArgument, InvalidCase, unknown
 from ..numerics.arrays import Array, Shape
 from ..user_code import import_submodules
@@ -43,6 +43,8 @@ class Operator:
     operands: the input elements that an output element came from, for failure messages.
     extensions: the profile extensions that a choice of attributes needs.
     specialize: for an operator whose arguments depend on the case, gives the operator to use in its place.
+    declared_formats: the formats that the attributes declare for arguments, as a graph does.
+    expectations: the legal results, for an operator that takes them from those it applies, in place of `rules`.
     elementwise: each output element depends only on the input elements broadcast to its position.
     standard: whether it is one of TOSA's.
     """
@@ -59,6 +61,8 @@ class Operator:
     operands: Operands | None = None
     extensions: Callable[[Mapping[str, Any]], Iterable[str]] | None = None
     specialize: "Callable[[Case], Operator] | None" = None
+    declared_formats: Callable[[Mapping[str, Any]], Mapping[str, str]] | None = None
+    expectations: Callable[[Call], dict[str, Expectation]] | None = None
     elementwise: bool = False
     standard: bool = True
     summary: str = field(default="", compare=False)

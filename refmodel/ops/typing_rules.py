@@ -28,6 +28,10 @@ def infer_dtypes(
     for argument in operator.inputs:
         if argument.name not in dtypes and argument.dtype:
             dtypes[argument.name] = derived_dtype(argument, attrs)
+    for name, format in operator.declared_formats(attrs).items() if operator.declared_formats else ():
+        held = dtypes.get(name) or dtypes.get(name.rpartition(".")[0])
+        if not declared & {name, name.rpartition(".")[0]} and held in (None, _canonical(get_format(format).dtype)):
+            dtypes[name] = format
     if "values" in attrs and not operator.inputs and "output" not in dtypes:  # a constant
         dtypes.update(_formats_of("output", attrs["values"]))
     # A zero point's array cannot say int4 or int48 either, so it follows the tensor that it belongs to.

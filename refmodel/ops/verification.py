@@ -26,6 +26,14 @@ from .typing_rules import unsigned_arguments
 OPERANDS_SHOWN = 6
 
 
+class Sufficient(Expectation):
+    """Results that are certainly legal, for an output that may have others: one that follows a rounded result."""
+
+
+class Undecided(RefmodelError):
+    """The outputs can be shown neither to conform nor to be wrong."""
+
+
 def verify(
     case: Case, outputs: object, policy: Policy | str | None = None, arithmetic: Arithmetic | None = None
 ) -> Verdict:
@@ -66,7 +74,20 @@ def judge_outputs(case: Case, outputs: object, expectations: Mapping[str, Expect
             return {}
 
     verdicts = [judge(each, given[name], name, inputs_at) for name, each in expectations.items()]
-    return Verdict(subject, tuple(verdicts))
+    doubtful = [each for each in verdicts if not each.ok and _in_doubt(each, expectations[each.name])]
+    if doubtful and len(doubtful) == sum(not each.ok for each in verdicts):
+        raise Undecided(
+            f"{subject} cannot be judged from its outputs alone: {doubtful[0].name} differs from the reference "
+            f"({doubtful[0].problem.replace('wrong', 'different')}), but it follows from rounded results, and TOSA "
+            "bounds only single operators. Judge the device's intermediates with `refmodel graph --check`, "
+            "or choose a policy"
+        )
+    return Verdict(subject, tuple(each for each in verdicts if not any(each is other for other in doubtful)))
+
+
+def _in_doubt(verdict: OutputVerdict, expectation: Expectation) -> bool:
+    """A wrong type or shape is never in doubt."""
+    return isinstance(expectation, Sufficient) and verdict.wrong is not None
 
 
 def named_outputs(case: Case, outputs: object, expectations: Mapping[str, Expectation]) -> dict[str, Array]:
@@ -81,7 +102,10 @@ def named_outputs(case: Case, outputs: object, expectations: Mapping[str, Expect
     else:
         return {}
     operator = operators().get(case.op)
-    for name in unsigned_arguments(operator, case.attrs) & given.keys() if operator else ():
+    unsigned = unsigned_arguments(operator, case.attrs) if operator else set()
+    if operator and operator.expectations:  # it is an operator inside that reads them as unsigned
+        unsigned = {name for name, each in expectations.items() if each.expected.dtype.kind == "u"}
+    for name in unsigned & given.keys():
         if isinstance(given[name], np.ndarray) and given[name].dtype.kind == "i":
             given[name] = given[name].view(given[name].dtype.str.replace("i", "u"))
     return given

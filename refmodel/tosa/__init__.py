@@ -1,1 +1,9 @@
-"""Arm's file formats, in and out."""
+"""TOSA graphs, and Arm's file formats in and out. The files need the `tosa` extra; graphs in memory do not."""
+
+from ..ops.graph_running import run_graph
+from ..ops.graphs import Graph
+from ..ops.variables import Variables
+from .folders import run_test
+from .reading import load_graph
+
+__all__ = ["Graph", "Variables", "load_graph", "run_graph", "run_test"]

@@ -1,0 +1,183 @@
+"""Reading a `.tosa` or JSON graph, through Arm's serializer."""
+
+import os
+import tempfile
+from collections.abc import Iterator
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from ..errors import BadFile, RefmodelError
+from ..limits import check_limit
+from ..ops.graphs import CONSTANTS, SHAPE_FORMAT, VARIABLES, Graph, Node, TensorType
+from ..ops.registry import operators
+from .encoding import ARM_ENUMS, CHOICES, FORMATS, unpack
+from .tools import arm_file, serializer, silenced
+
+_AFTER_1_0 = "which TOSA 1.0 does not have; Arm's generator needs --tosa-version 1.0.2"
+
+
+def load_graph(path: str | os.PathLike[str]) -> Graph:
+    """The main graph of a `.tosa` file, or of its JSON form."""
+    return parse_graph(Path(path), read_file(Path(path)))
+
+
+def read_file(path: Path) -> bytes:
+    try:
+        return path.read_bytes()
+    except OSError as error:
+        raise BadFile(f"{path}: {error.strerror}") from None
+
+
+def parse_graph(path: Path, content: bytes, with_data: bool = True) -> Graph:
+    """Without data, constants have no `values`: enough to list a test, and much quicker."""
+    loaded = serializer().TosaSerializer()
+    try:
+        with silenced():
+            if not (_load_json(loaded, content) if path.suffix == ".json" else loaded.deserializeFlatbuffer(content)):
+                raise ValueError("Arm's serializer cannot read it as a TOSA 1.0 graph")
+        return _Translation(loaded, with_data).graph_named("main" if _has_main(loaded) else "")
+    except RefmodelError:
+        raise
+    except (ValueError, RuntimeError) as error:
+        raise BadFile(f"{path}: {error}") from None
+
+
+def _has_main(loaded: Any) -> bool:
+    return any(region.name == "main" for region in loaded.regions)
+
+
+def _load_json(loaded: Any, content: bytes) -> bool:
+    # The serializer parses JSON only from a file, and stumbles over a byte-order mark.
+    with tempfile.TemporaryDirectory() as folder:
+        clean = Path(folder, "graph.json")
+        clean.write_text(content.decode("utf-8-sig"), "utf-8")
+        return bool(loaded.loadFileSchema(str(arm_file("bin/tosa.fbs"))) and loaded.loadTosaJson(str(clean)))
+
+
+class _Translation:
+    """Turns the serializer's blocks into graphs, each once."""
+
+    def __init__(self, loaded: Any, with_data: bool) -> None:
+        self._with_data = with_data
+        self._blocks: dict[str, Any] = {}
+        for region in loaded.regions:
+            for block in region.basicBlocks:
+                # An attribute names a region, or in older files a block. "" is the first of all.
+                for name in ("", region.name, block.name):
+                    self._blocks.setdefault(name, block)
+        self._graphs: dict[str, Graph] = {}
+        self._open: list[str] = []
+        self._declarations: dict[str, Node] = {}
+
+    def graph_named(self, name: str) -> Graph:
+        if name not in self._blocks or name in self._open:
+            raise ValueError(f"the graph {name or 'main'!r} {'applies itself' if name in self._open else 'is missing'}")
+        if name not in self._graphs:
+            check_limit("nesting", len(self._open), "the depth of control flow")
+            self._open.append(name)
+            self._graphs[name] = self._graph(self._blocks[name])
+            self._open.pop()
+        return self._graphs[name]
+
+    def _graph(self, block: Any) -> Graph:
+        tensors, shapes = block.tensors, block.shapes
+        held = {name: tensors[name] for name in tensors.keys()}  # noqa: SIM118 (it is not iterable)
+        types = {name: TensorType(tuple(each.shape), _format(each.dtype)) for name, each in held.items()}
+        variables = {name: each.variable_name or name for name, each in held.items() if each.is_variable}
+        for name in shapes.keys():  # noqa: SIM118
+            held[name] = shapes[name]
+            types[name] = TensorType((held[name].rank,), SHAPE_FORMAT)
+        for tensor, name in variables.items():
+            self._declare(name, held[tensor], types[tensor])
+        nodes = [self._node(each, held, types) for each in block.operators]
+        if variables:
+            nodes = [part for place, node in enumerate(nodes) for part in _by_variables(node, place, variables, types)]
+        if len(self._open) == 1:
+            nodes = [*self._declarations.values(), *nodes]
+        reads = [
+            Node("variable_read", (), (each,), {"name": variables[each]}) for each in block.outputs if each in variables
+        ]
+        return Graph(tuple(block.inputs), tuple(block.outputs), (*nodes, *reads), types)
+
+    def _declare(self, name: str, tensor: Any, declared: TensorType) -> None:
+        """Every block repeats the variables' tensors, and the main graph declares each of them once."""
+        if name not in self._declarations:
+            initial = unpack(data, declared) if self._with_data and (data := tensor.data) else None
+            attrs = {"name": name, "var_shape": declared.shape, "type": declared.format, "initial_value": initial}
+            self._declarations[name] = Node("variable", attrs=attrs)
+
+    def _node(self, entry: Any, held: dict[str, Any], types: dict[str, TensorType]) -> Node:
+        op, inputs, outputs = _name(entry.op).lower(), tuple(entry.inputs), tuple(entry.outputs)
+        if op not in operators() or not operators()[op].standard:
+            raise ValueError(f"it uses {op.upper()}, {_AFTER_1_0}")
+        if op in CONSTANTS:
+            known = self._with_data and outputs and outputs[0] in held
+            return Node(
+                op, inputs, outputs, {"values": unpack(held[outputs[0]].data, types[outputs[0]])} if known else {}
+            )
+        source = entry.attributes
+        if op == "cast" and getattr(source, "input_unsigned", False):
+            raise ValueError(f"it uses CAST's input_unsigned, {_AFTER_1_0}")
+        operand = next((types[name] for name in (*inputs, *outputs) if name in types), TensorType((), "int8"))
+        names = [name for name in _attribute_names(op) if hasattr(source, name)]
+        return Node(
+            op, inputs, outputs, {name: self._attribute(name, getattr(source, name), operand) for name in names}
+        )
+
+    def _attribute(self, name: str, value: Any, operand: TensorType) -> Any:
+        if name.endswith("_graph"):
+            return self.graph_named(value)
+        if name in ("min_val", "max_val"):
+            return unpack(value, TensorType((), operand.format)).item()
+        if name == "nan_mode" and _name(value) == "UNKNOWN" and not operand.format.startswith(("fp", "bf")):
+            return "PROPAGATE"  # writers leave it out for integers, where it means nothing
+        if name in ARM_ENUMS:
+            return CHOICES.get(_name(value), _name(value))
+        if name == "acc_type":
+            return FORMATS.get(_name(value), _name(value))
+        return bytes(value) if name == "implementation_attrs" else value
+
+
+@cache
+def _attribute_names(op: str) -> tuple[str, ...]:
+    return tuple(each.name for each in operators()[op].attrs)
+
+
+def _name(member: Any) -> str:
+    """An enum member's `name`, which the serializer finds by a search that would dominate the listing of a tree."""
+    return _names(type(member)).get(int(member), "UNKNOWN")
+
+
+@cache
+def _names(enum: Any) -> dict[int, str]:
+    return {int(member): name for name, member in enum.__members__.items()}
+
+
+def _format(dtype: Any) -> str:
+    name = _name(dtype)
+    if name not in FORMATS:
+        raise ValueError(f"it has a tensor of type {name}, {_AFTER_1_0}")
+    return FORMATS[name]
+
+
+def _by_variables(node: Node, place: int, variables: dict[str, str], types: dict[str, TensorType]) -> Iterator[Node]:
+    """Arm's files make a variable a tensor, which any node may read or write. Say so with the variable operators."""
+    reads, writes = ([name for name in names if name in variables] for names in (node.inputs, node.outputs))
+    copies = node.op in ("identity", *VARIABLES) and len(node.inputs) == len(node.outputs) == 1
+    if node.op == "variable" or (node.op in CONSTANTS and writes):
+        return  # the tensor is the declaration, and has the initial value
+    if copies and reads and not writes:
+        yield Node("variable_read", (), node.outputs, {"name": variables[reads[0]]})
+    elif copies and writes and not reads:
+        yield Node("variable_write", node.inputs, (), {"name": variables[writes[0]]})
+    else:
+        before = {name: f"{name}.read{place}" for name in reads}
+        after = {name: f"{name}.write{place}" for name in writes}
+        types.update({copy: types[name] for name, copy in (*before.items(), *after.items())})
+        yield from (Node("variable_read", (), (copy,), {"name": variables[name]}) for name, copy in before.items())
+        inputs, outputs = (
+            tuple(new.get(name, name) for name in old) for new, old in ((before, node.inputs), (after, node.outputs))
+        )
+        yield Node("identity" if copies else node.op, inputs, outputs, node.attrs)
+        yield from (Node("variable_write", (copy,), (), {"name": variables[name]}) for name, copy in after.items())
