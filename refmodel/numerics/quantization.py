@@ -52,7 +52,7 @@ def quantize(
 def dequantize(values: ArrayLike, scale: ArrayLike, zero_point: ArrayLike = 0) -> Array:
     """(`values` - `zero_point`) * `scale` in float32, which is one rounding for up to 24 bits."""
     arrays = _integers(values, _ANY_32_BITS, "values"), as_scales(scale), _zero_points(zero_point)
-    _check_broadcast(*arrays)
+    check_broadcast(*arrays)
     return map_blocks(lambda part, size, zero: (widen(part) - zero).astype(np.float32) * size, np.float32, *arrays)
 
 
@@ -81,7 +81,7 @@ def requantize(
     step, output = find_step(dialect, operation, Requantizer, rounding), _Output(format, zero_point, overflow)
     sums = _integers(accumulator, widest, "the accumulator")
     first, second, divisor = (as_scales(each) for each in (input_scale, weight_scale, output_scale))
-    _check_broadcast(sums, first, second, divisor)
+    check_broadcast(sums, first, second, divisor)
     working = get_format(step.precision).dtype
     with np.errstate(all="ignore"):
         product = np.multiply(first, second, dtype=np.float32 if float32_product else working)
@@ -161,7 +161,7 @@ def quantized_add(
     operands = [_integers(each, output.format, "an operand") for each in (first, second)]
     zeros = [_zero_points(each, output.format) for each in (first_zero_point, second_zero_point)]
     scales = [as_scales(each) for each in (first_scale, second_scale, output_scale)]
-    _check_broadcast(*operands, *zeros, *scales)
+    check_broadcast(*operands, *zeros, *scales)
     centred = [widen(operand) - zero for operand, zero in zip(operands, zeros, strict=True)]
     with np.errstate(all="ignore"):
         if step.method == "rescaled":
@@ -195,7 +195,7 @@ def quantized_average(
     if np.any((counts < 1) | (counts > length)):
         raise BadArgument(f"a window needs 1 to {length} elements")
     scales, zeros = as_scales(scale), _zero_points(zero_point, record)
-    _check_broadcast(values[..., 0], counts, scales, zeros)
+    check_broadcast(values[..., 0], counts, scales, zeros)
     centred = np.where(np.arange(length) < counts[..., None], values - zeros[..., None], 0)
     if find_step(dialect, "average_pool", Averager).method == "float":
         with np.errstate(all="ignore"):  # `accumulate` promises the order that the rounding depends on
@@ -251,7 +251,7 @@ class _Output:
         def block(zero: Array, *parts: Array) -> Array:
             return self._narrow(scaled(*parts) + zero, self.format.bits, self.format.signed)
 
-        _check_broadcast(self.zero_point, *arrays)
+        check_broadcast(self.zero_point, *arrays)
         return map_blocks(block, self.format.dtype, self.zero_point, *map(np.asarray, arrays))
 
 
@@ -313,7 +313,7 @@ def _zero_points(values: ArrayLike, format: IntegerFormat = _ANY_32_BITS) -> Arr
     return widen(_integers(values, format, "a zero point"))
 
 
-def _check_broadcast(*arrays: Array) -> None:
+def check_broadcast(*arrays: Array) -> None:
     shapes = [np.shape(array) for array in arrays]
     try:
         np.broadcast_shapes(*shapes)

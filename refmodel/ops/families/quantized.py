@@ -11,6 +11,7 @@ import numpy as np
 
 from ...numerics import quantization
 from ...numerics.arrays import Array, Shape, widen
+from ...numerics.data_types import along_axis
 from ...numerics.dialects import DEFAULT_DIALECT, DIALECTS, Averager, NotEstablished, find_step
 from ...numerics.formats import INT32
 from .. import dot_products
@@ -74,11 +75,7 @@ def _check_conversion(call: Call) -> Shape:
 
 
 def _along_axis(call: Call, name: str) -> Array:
-    """A scale or zero point, shaped to broadcast against the input."""
-    if call[name].size == 1:
-        return call[name].reshape(())
-    rank = call["input"].ndim
-    return call[name].reshape(-1, *[1] * (rank - 1 - call.attrs["axis"] % rank))
+    return along_axis(call[name], call.attrs["axis"], call["input"].shape)
 
 
 def _conversion_operands(call: Call, index: tuple[int, ...]) -> dict[str, Array]:
