@@ -1,1 +1,77 @@
-"""The pytest plugin."""
+"""The pytest plugin.
+
+It loads in every pytest run on the machine. This module, `options` and `recognition` therefore import only pytest
+and the standard library, and the rest is imported when a vector set turns up.
+"""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import pytest
+
+from .options import add_options, asks_for_a_run
+from .recognition import INDEXES, data_folders, is_tosa_tree, looks_like_ours
+
+if TYPE_CHECKING:
+    from .recorder import Recorder
+
+_DATA_FOLDERS = pytest.StashKey[dict[Path, frozenset[str]]]()
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    add_options(parser)
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    config.addinivalue_line("markers", "refmodel: a case of a refmodel vector set")
+    if not hasattr(config, "workerinput"):
+        config.pluginmanager.register(_Lookout(config), "refmodel-lookout")
+    if asks_for_a_run(config):
+        from .bench import bench_of
+
+        bench_of(config)  # a bad option is refused now, before any worker starts
+
+
+def pytest_ignore_collect(collection_path: Path, config: pytest.Config) -> bool | None:
+    """Spare pytest the walk through a set's thousands of folders."""
+    known, parent = config.stash.setdefault(_DATA_FOLDERS, {}), collection_path.parent
+    if parent not in known:
+        known[parent] = data_folders(parent)
+    return collection_path.name in known[parent] or None
+
+
+def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Collector | None:
+    if file_path.name not in INDEXES:
+        return None
+    named = parent.session.isinitpath(file_path) or parent.session.isinitpath(file_path.parent)
+    if not looks_like_ours(file_path, expected=named and asks_for_a_run(parent.config)):
+        return None
+    from .collection import StoredSet, collector_at
+
+    return collector_at(StoredSet, parent, file_path)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collect_directory(path: Path, parent: pytest.Collector) -> pytest.Collector | None:
+    if not (parent.session.isinitpath(path) and is_tosa_tree(path)):
+        return None
+    from .collection import TosaTree, collector_at
+
+    return collector_at(TosaTree, parent, path)
+
+
+class _Lookout:
+    """Starts a recorder when a report announces cases. Under xdist that is all the controller sees of them."""
+
+    def __init__(self, config: pytest.Config) -> None:
+        self._config = config
+        self._recorder: Recorder | None = None
+
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        if self._recorder is None and hasattr(report, "refmodel_agenda"):
+            from .recorder import Recorder
+
+            self._recorder = Recorder(self._config, report.refmodel_agenda)
+            self._config.pluginmanager.register(self._recorder, "refmodel-recorder")
+        if self._recorder is not None:
+            self._recorder.take(report)

@@ -1,0 +1,120 @@
+"""`refmodel run`: pytest with friendlier flags, and without whatever project it is started in."""
+
+import os
+import re
+from itertools import takewhile
+from pathlib import Path
+from typing import Annotated, Any
+
+import pytest
+import typer
+
+from ...errors import BadArgument
+from ...plugin.options import DEFAULT_DIAGNOSIS, DEFAULT_TIMEOUT
+from .. import options
+from ..main import USAGE_ERROR
+
+REPORTS = Path("reports")
+
+# Each is one word: for remote workers, xdist rewrites any argument that happens to be the name of a file.
+_ALONE = (
+    f"--config-file={os.devnull}",
+    "--rootdir=.",
+    "--noconftest",
+    "--disable-plugin-autoload",
+    "-prefmodel.plugin",
+    "-pxdist",
+    "--assert=plain",
+    "--refmodel-from-cli",
+    "-q",
+    "-rN",
+)
+
+
+def _option(*names: str, help: str, metavar: str | None = None) -> Any:
+    return typer.Option(*names, help=help, metavar=metavar, show_default=False)
+
+
+def command(
+    sets: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="DIR...", help="Vector sets, or a suite's name. What follows -- goes to pytest."),
+    ] = None,
+    device: options.Device = "reference",
+    target: options.TargetFile = None,
+    policy: Annotated[str | None, _option(help="Judge every case by this policy, such as exact or ulp:2.")] = None,
+    report: Annotated[Path | None, _option(metavar="FILE.html", help="Default: reports/report.html.")] = None,
+    results: Annotated[Path | None, _option(metavar="FILE.json", help="Default: reports/results.json.")] = None,
+    no_report: Annotated[bool, _option("--no-report", help="Write neither of the default files.")] = False,
+    resume: Annotated[bool, _option("--resume", help="Keep the verdicts in the results file; run the rest.")] = False,
+    suite: Annotated[str | None, _option(help="Run this suite, generating each case when it is needed.")] = None,
+    seed: Annotated[int | None, _option(help="The seed of a suite that is run by name. Default: 0.")] = None,
+    op: options.Operators = None,
+    dtype: options.Formats = None,
+    profile: options.Profiles = None,
+    case: Annotated[list[str] | None, _option(metavar="ID", help="Only this case, or pattern. Repeatable.")] = None,
+    keyword: Annotated[str | None, _option("-k", metavar="EXPRESSION", help="Select by id, as pytest does.")] = None,
+    marks: Annotated[str | None, _option("-m", metavar="EXPRESSION", help="Select by marker, as pytest does.")] = None,
+    last_failed: Annotated[
+        bool, _option("--last-failed", "--lf", help="Only the cases that failed last time.")
+    ] = False,
+    exit_first: Annotated[bool, _option("--exitfirst", "-x", help="Stop at the first failure.")] = False,
+    shard: Annotated[str | None, _option(metavar="I/N", help="Only share I of N, counting from 1.")] = None,
+    workers: Annotated[str | None, _option("--workers", "-n", metavar="N", help="Worker processes, or auto.")] = None,
+    tx: Annotated[list[str] | None, _option(metavar="SPEC", help="A remote xdist worker. Repeatable.")] = None,
+    timeout: Annotated[
+        float | None, _option(metavar="SECONDS", help=f"Per case; 0 for no limit. Default: {DEFAULT_TIMEOUT:g}.")
+    ] = None,
+    diagnosis: Annotated[
+        float | None, _option(metavar="SECONDS", help=f"Per failure; 0 for none. Default: {DEFAULT_DIAGNOSIS:g}.")
+    ] = None,
+    junitxml: Annotated[Path | None, _option(metavar="FILE.xml", help="Write a JUnit file too.")] = None,
+    in_process: Annotated[bool, _option("--in-process", help="Run the device inside pytest, for a debugger.")] = False,
+    load: options.Modules = None,
+    limit: options.Limits = None,
+    verbose: Annotated[bool, _option("--verbose", "-v", help="Name each case as it ends.")] = False,
+) -> None:
+    """Test a device. The status is 0 only if a case passed and none failed, crashed or went missing."""
+    words = sets or []
+    folders = list(takewhile(lambda word: not word.startswith("-"), words))
+    passed_on = words[len(folders) :]
+    if suite is None and len(folders) == 1 and _is_suite(folders[0]):
+        suite = folders.pop()
+    if not folders and suite is None:
+        raise BadArgument("name a vector set's folder or a suite, as in: refmodel run smoke --device reference")
+    if workers is not None and not re.fullmatch(r"[0-9]+|auto|logical", workers):
+        raise BadArgument(f"-n takes a number of workers or auto, not {workers!r}")
+    if workers is not None and tx:
+        raise BadArgument("xdist would drop --tx in favour of -n; add local workers as --tx 4*popen")
+    if not no_report:
+        ending = "-" + "of".join(re.findall(r"[0-9]+", shard)) if shard else ""
+        report, results = report or REPORTS / f"report{ending}.html", results or REPORTS / f"results{ending}.json"
+    ours: dict[str, Any] = {"vectors": folders, "suite": suite, "seed": seed, "device": device, "target": target}
+    ours |= {"report": report, "results": results, "resume": resume, "op": op, "dtype": dtype, "profile": profile}
+    ours |= {"case": case, "shard": shard, "timeout": timeout, "diagnosis": diagnosis, "in-process": in_process}
+    ours |= {"policy": policy, "load": load, "limit": limit}
+    theirs: dict[str, Any] = {"--last-failed": last_failed, "--exitfirst": exit_first, "--numprocesses": workers}
+    theirs |= {"--dist": "load" if tx else None, "--junitxml": junitxml, "-k": keyword or None, "-m": marks or None}
+    theirs |= {"--tx": tx, "--verbosity": 1 if verbose else None}
+    arguments = _words({f"--refmodel-{name}": value for name, value in ours.items()} | theirs)
+    cache = f"--override-ini=cache_dir={results.parent / '.refmodel_cache'}" if results else "-pno:cacheprovider"
+    for name in ("PYTEST_ADDOPTS", "PYTEST_PLUGINS"):
+        os.environ.pop(name, None)
+    status = pytest.main([*_ALONE, cache, *arguments, *passed_on])
+    raise typer.Exit(USAGE_ERROR if status == pytest.ExitCode.USAGE_ERROR else int(status != pytest.ExitCode.OK))
+
+
+def _is_suite(word: str) -> bool:
+    """A folder of that name comes first."""
+    from ...vectors.recipes import SUITES
+
+    return word in SUITES and not os.path.lexists(word)
+
+
+def _words(values: dict[str, Any]) -> list[str]:
+    words = []
+    for name, value in values.items():
+        for each in value if isinstance(value, list) else [value]:
+            if each is not None and each is not False:
+                words.append(name if each is True else f"{name}={each}")
+    return words

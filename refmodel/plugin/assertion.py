@@ -1,0 +1,22 @@
+"""`assert_conforms`, for anyone's own test."""
+
+from ..accuracy.policy import Policy
+from ..numerics.arithmetic import Arithmetic
+from ..ops.case import Case
+from ..ops.verification import verify
+from .examination import explain
+from .options import DEFAULT_DIAGNOSIS
+
+
+def assert_conforms(
+    case: Case, outputs: object, policy: Policy | str | None = None, arithmetic: Arithmetic | None = None
+) -> None:
+    """Raise an AssertionError that says what is wrong and why, unless `outputs` are legal results of `case`."""
+    __tracebackhide__ = True
+    if case.expected_error is not None:
+        raise AssertionError(f"{case.id or case.op} breaks the rule {case.expected_error!r}, so no output is legal")
+    verdict = verify(case, outputs, policy, arithmetic)
+    if not verdict.ok:
+        raise AssertionError(
+            f"{verdict.subject} failed\n{explain(case, outputs, verdict, DEFAULT_DIAGNOSIS)['message']}"
+        )

@@ -1,0 +1,128 @@
+"""Putting one case to a device, and deciding its outcome."""
+
+import time
+import traceback
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any, Protocol
+
+from ..accuracy.expectation import Expectation
+from ..accuracy.verdict import Verdict
+from ..devices._calling import Reply, Traits
+from ..errors import RefmodelError
+from ..ops.case import Case
+from ..ops.preparation import complete
+from ..ops.verification import expectations_of, judge_outputs
+from ..report.detail import failure_detail
+from ..report.results import CaseResult, Cause
+from ..target import Target
+from .selection import Entry
+
+Fields = dict[str, Any]
+"""Fields of a `CaseResult`."""
+
+
+class OpenDevice(Protocol):
+    traits: Traits
+
+    def ask(self, case: Case) -> Reply: ...
+
+    def close(self) -> None: ...
+
+
+def result_of(entry: Entry, name: str, outcome: str, **fields: Any) -> CaseResult:
+    return CaseResult(name, entry.outline.op, outcome, formats=entry.formats, profiles=entry.profiles, **fields)
+
+
+def waiver_of(target: Target, case: Case) -> str:
+    return "; ".join(dict.fromkeys(waiver.reason for waiver in target.waivers_for(case)))
+
+
+def examine(entry: Entry, name: str, device: OpenDevice, target: Target, diagnosis_seconds: float) -> CaseResult:
+    started, waiver = time.perf_counter(), waiver_of(target, entry.outline)
+    try:
+        fields = _decide(entry, device, target, 0 if waiver else diagnosis_seconds)
+    except RefmodelError as error:
+        fields = {"outcome": "error", "message": f"no verdict: {error}"}
+    except Exception as error:
+        fields = {"outcome": "error", "message": f"no verdict: refmodel raised {error!r}\n{traceback.format_exc()}"}
+    # A waiver excuses an answer that is wrong. It never excuses a crash or a damaged vector.
+    if fields["outcome"] == "failed" and waiver:
+        fields |= {"outcome": "waived", "waiver": waiver, "message": f"waived: {waiver}\n{fields['message']}"}
+    # execnet, among others, cannot send the lone surrogates that a device's text may hold.
+    fields["message"] = fields.get("message", "").encode(errors="backslashreplace").decode()
+    return result_of(entry, name, seconds=round(time.perf_counter() - started, 4), **fields)
+
+
+def _decide(entry: Entry, device: OpenDevice, target: Target, diagnosis_seconds: float) -> Fields:
+    if not target.claims(entry.outline):
+        return {"outcome": "unsupported", "message": f"the target does not claim {' or '.join(entry.profiles)}"}
+    if entry.outline.op == "graph" and not device.traits.accepts_graphs:
+        return {"outcome": "unsupported", "message": "the device does not accept graphs"}
+    case = entry.make() if entry.make else entry.outline
+    # Read once and held from here on. A device that could see `expected_error` would need no checks to refuse.
+    offered = replace(case, inputs=dict(case.inputs), attrs=dict(case.attrs), expected_error=None)
+    if case.expected_error is not None:
+        return _judge_refusal(case, device.ask(offered))
+    expectations = expectations_of(case, target.policy_for(case), target.arithmetic_for(case))
+    if not expectations:
+        raise RefmodelError("it has no outputs to judge")
+    with suppress(RefmodelError):  # a stored case is complete, and can be run where its operator is not loaded
+        offered = complete(offered)
+    reply = device.ask(offered)
+    if reply.kind == "refused":
+        return _failure(f"the device refused a valid case: {reply.message}")
+    if reply.kind != "outputs":
+        return _without_outputs(reply)
+    return _judge(case, reply.outputs, expectations, diagnosis_seconds)
+
+
+def _judge_refusal(case: Case, reply: Reply) -> Fields:
+    if reply.kind == "refused":
+        return {"outcome": "passed"}
+    if reply.kind != "outputs":
+        return _without_outputs(reply)
+    reason = f"it breaks the rule {case.expected_error!r}, so the device must raise refmodel.InvalidCase"
+    return _failure(f"the device accepted an invalid case: {reason}")
+
+
+def _without_outputs(reply: Reply) -> Fields:
+    return _failure(reply.message) if reply.kind == "wrong" else {"outcome": reply.kind, "message": reply.message}
+
+
+def _failure(message: str) -> Fields:
+    """A failure with no outputs to diagnose. It is grouped by the words before the colon."""
+    return {"outcome": "failed", "message": message.removesuffix(": "), "group": message.partition(":")[0]}
+
+
+def _judge(case: Case, outputs: object, expectations: Mapping[str, Expectation], diagnosis_seconds: float) -> Fields:
+    verdict = judge_outputs(case, outputs, expectations)
+    other_rules = dict.fromkeys(each.rule for each in expectations.values() if not each.by_specification)
+    fields: Fields = {
+        "outcome": "passed" if verdict.ok else "failed",
+        "budget_used": None if verdict.budget_used is None else float(f"{verdict.budget_used:.4g}"),
+        "by_specification": not other_rules,
+        "rule": "; ".join(other_rules),
+    }
+    if verdict.ok:
+        return fields
+    return (
+        fields | {"detail": failure_detail(verdict, expectations)} | explain(case, outputs, verdict, diagnosis_seconds)
+    )
+
+
+def explain(case: Case, outputs: object, verdict: Verdict, seconds: float) -> Fields:
+    """The message of a failure, with its diagnosis if there is time for one."""
+    message = "\n".join(str(output) for output in verdict.outputs if not output.ok)
+    if not seconds:
+        return {"message": message}
+    from ..analysis.diagnosis import diagnose  # here, so that a run without failures never pays for it
+
+    diagnosis = diagnose(case, outputs, verdict, seconds=seconds)
+    return {
+        "message": f"{message}\n{diagnosis}".rstrip(),
+        "causes": tuple(Cause(cause.key, cause.text) for cause in diagnosis.causes),
+        "pattern": diagnosis.pattern,
+        "group": diagnosis.group,
+    }
