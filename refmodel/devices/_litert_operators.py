@@ -109,8 +109,8 @@ def _argmax(kernels: Kernels, case: Case) -> Array:
 def _matmul(kernels: Kernels, case: Case) -> Array:
     if case.dtypes["A"] != "int8":
         tosa.refuse_widening(case)
-        tosa.refuse_zero_points(case)
-    operands = [Tensor(case.inputs[name], zero_point=case.inputs[f"{name}_zp"]) for name in "AB"]
+    tosa.refuse_zero_points(case)  # with an int32 result the kernel does not read them
+    operands = case.inputs["A"], case.inputs["B"]
     return kernels("BATCH_MATMUL", operands, _output(case), options("BatchMatMul"))
 
 
