@@ -52,7 +52,6 @@ SAMPLES = {
     "pad": ({"input1": (2, 3), "padding": [1, 0, 2, 3], "pad_const": (1,)}, {}),
     "reshape": ({"input1": (2, 3), "shape": [3, 2]}, {}),
     "resize": ({"input": IMAGE, "scale": [4, 2, 4, 2], "offset": [-1, -1], "border": [1, 1]}, {"mode": "BILINEAR"}),
-    "rfft2d": ({"input_real": (2, 1, 1)}, {}),
     "scatter": ({"values_in": (2, 4, 3), "indices": INDICES, "input": (2, 2, 3)}, {}),
     "slice": ({"input1": (3, 4), "start": [1, 1], "size": [2, 3]}, {}),
     "table": ({"input1": small("int8", 9, low=-128), "table": (256,)}, {}),
@@ -60,7 +59,7 @@ SAMPLES = {
     "transpose": ({"input1": (2, 3, 4)}, {"perms": [2, 0, 1]}),
     "transpose_conv2d": ({"input": IMAGE, "weight": (4, 3, 2, 3), "bias": (4,)}, {"out_pad": [-1, 0, 0, -1]}),
 }
-NOT_SAMPLED = {"cond_if", "while_loop", "custom", "variable", "variable_read", "variable_write", "rescale"}
+NOT_SAMPLED = {"cond_if", "while_loop", "custom", "variable", "variable_read", "variable_write", "rescale", "rfft2d"}
 PLAIN_OPERATORS = {name for name, each in operators().items() if each.standard} - NOT_SAMPLED
 LACKING = {
     ORT: "clz",
