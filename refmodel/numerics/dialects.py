@@ -204,9 +204,13 @@ def get_dialect(dialect: Dialect | str) -> Dialect:
     return DIALECTS[dialect]
 
 
-def covers(dialect: str | None, op: str) -> bool:
-    """Whether an operator can be computed under a dialect. Operators that need none always can."""
-    return dialect is None or op not in STEP_OF_OPERATOR or get_dialect(dialect).offers(STEP_OF_OPERATOR[op])
+def covers(dialect: str | None, op: str, attrs: Mapping[str, object] | None = None) -> bool:
+    """Whether an operator with these attributes can be computed under a dialect. One that needs none always can."""
+    if dialect is None or op not in STEP_OF_OPERATOR:
+        return True
+    step = getattr(get_dialect(dialect), STEP_OF_OPERATOR[op])
+    counts_padding = not (attrs or {}).get("exclude_padding", True)
+    return step is not None and (step.method == "float" or not counts_padding)
 
 
 def find_step(dialect: Dialect | str, operation: str, kind: type[SomeStep], rounding: str | None = None) -> SomeStep:

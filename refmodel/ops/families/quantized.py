@@ -12,7 +12,7 @@ import numpy as np
 from ...numerics import quantization
 from ...numerics.arrays import Array, Shape, widen
 from ...numerics.data_types import along_axis
-from ...numerics.dialects import DEFAULT_DIALECT, DIALECTS, Averager, NotEstablished, find_step
+from ...numerics.dialects import DEFAULT_DIALECT, DIALECTS, Averager, NotEstablished, covers, find_step
 from ...numerics.formats import INT32
 from .. import dot_products
 from ..arguments import Attribute, Input, Signature, signatures, zero_point
@@ -223,9 +223,9 @@ def quantized_avg_pool2d(call: Call) -> Array:
     """Average each window of NHWC input. Input and output share a scale and a zero point."""
     dialect, counts, shape = _dialect(call), window_counts(call), call.shapes["output"]
     in_floats = find_step(dialect, "average_pool", Averager).method == "float"
-    if not call.attrs["exclude_padding"] and any(call.attrs["pad"]):
-        if not in_floats:
-            raise NotEstablished(f"the dialect {dialect} never counts padding; set exclude_padding")
+    if not covers(dialect, call.op, call.attrs):
+        raise NotEstablished(f"the dialect {dialect} never counts padding; set exclude_padding")
+    if not call.attrs["exclude_padding"]:
         counts = np.full_like(counts, np.prod(call.attrs["kernel"]))
     scale, zero = call["scale"], call["zero_point"]
     values = quantization.dequantize(call["input"], scale, zero) if in_floats else widen(call["input"]) - zero
