@@ -14,7 +14,7 @@ from ..errors import BadArgument, Unsupported
 from ..numerics.arrays import Array, Shape
 from ..numerics.casting import cast
 from ..numerics.encoding import encode, is_nan
-from ..numerics.formats import FloatFormat, Format, IntegerFormat, get_format
+from ..numerics.formats import BoolFormat, FloatFormat, Format, IntegerFormat, get_format
 from ..ops.case import Case, flatten
 from ..ops.preparation import operator_of, prepare
 from ..ops.registry import operators
@@ -112,7 +112,8 @@ def checking_fields(expectation: Expectation) -> dict[str, int]:
 
 def format_fields(format: Format) -> dict[str, int]:
     """Enough about a format to order its codes and to know NaN and subnormals."""
-    fields: dict[str, int] = {"bits": format.bits, "is_signed": format.signed}
+    fraction_bits = 0 if isinstance(format, BoolFormat) else format.fraction_bits
+    fields: dict[str, int] = {"bits": format.bits, "fraction_bits": fraction_bits, "is_signed": format.signed}
     if not isinstance(format, FloatFormat):
         return fields | {"is_float": False, "first_normal": 0, "last_number": 0, "negative_zero_is_nan": False}
     return fields | {
@@ -140,14 +141,12 @@ def constants(handoff: Handoff, extra: Mapping[str, Mapping[str, int]] | None = 
     if case.expected_error:
         pairs.append(("case_error", case.expected_error))
     for name, port in {**handoff.inputs, **handoff.outputs}.items():
-        fields: dict[str, Constant] = {"format": port.format.name, "bits": port.format.bits}
+        fields: dict[str, Constant] = {"format": port.format.name, **format_fields(port.format)}
         if port.shape is not None:
             fields |= {"count": port.count, "rank": len(port.shape)}
             fields |= {f"dim_{axis}": size for axis, size in enumerate(port.shape)}
-        if isinstance(port.format, IntegerFormat):
-            fields |= {"is_signed": port.format.signed, "fraction_bits": port.format.fraction_bits}
         if name in handoff.expectations:
-            fields |= format_fields(port.format) | checking_fields(handoff.expectations[name])
+            fields |= checking_fields(handoff.expectations[name])
         pairs += [(f"{name}_{key}", value) for key, value in {**fields, **(extra or {}).get(name, {})}.items()]
     identifiers = Identifiers()
     return {identifiers.new(name.upper()): int(value) if isinstance(value, bool) else value for name, value in pairs}

@@ -25,7 +25,7 @@ typedef enum { REFMODEL_ILLEGAL, REFMODEL_LEGAL, REFMODEL_FLUSHED, REFMODEL_KEPT
 
 typedef struct {
     const char *name;
-    int bits, is_signed, is_float;
+    int bits, fraction_bits, is_signed, is_float;
     uint64_t first_normal; /* The smallest normal number's code. */
     uint64_t last_number;  /* The largest magnitude that is not NaN. */
     int negative_zero_is_nan;
