@@ -1,0 +1,289 @@
+"""Why a device failed: the hypotheses that reproduce its outputs, or else the pattern of its errors."""
+
+import hashlib
+import math
+import time
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ..accuracy.expectation import UNCONSTRAINED, Expectation
+from ..accuracy.judging import same_bits
+from ..accuracy.verdict import OutputVerdict, Verdict
+from ..numerics.arithmetic import TOSA, Arithmetic
+from ..numerics.arrays import Array, widen
+from ..numerics.encoding import encode, ordinal
+from ..numerics.formats import FloatFormat
+from ..ops.case import Case
+from ..ops.preparation import prepare
+from ..ops.verification import expectations_of
+from .excerpts import Excerpt, excerpt_of
+from .fault_catalogue import faults_of
+from .fault_groups import SUMS
+from .fault_model import KINDS, Mutation, Tensors, Trial
+from .patterns import traits_of
+
+# A match counts as a cause only if corruption of the same extent would be matched less often than this.
+COINCIDENCE = 1 / 256
+CAUSES_SHOWN = 3
+KEYS_SHOWN = 8
+
+_EXCERPT_FROM = 1024
+# Within the operator's tolerance, a hypothesis can account only for errors that are far outside it.
+_GROSS_ERROR = 8
+_FINE_KINDS = ("rounding", "accumulator", "precision", "bits", "subnormals")
+# Generous costs, which decide only whether a slow hypothesis can finish in the time left.
+_SECONDS_PER_PRODUCT, _SECONDS_PER_STEP = 1e-7, 2e-4
+
+_SPECIFICATION = Mutation(
+    "follows_specification",
+    "dialect",
+    "follows the specification, and not the target's arithmetic",
+    lambda trial: Trial(trial.operator, replace(trial.call, arithmetic=TOSA)).reference,
+    (),
+)
+
+
+@dataclass(frozen=True)
+class Cause:
+    """key: the same for the same bug in any case. text: the whole claim. behaviour: completes "the device ..."."""
+
+    key: str
+    text: str
+    behaviour: str = ""
+
+
+@dataclass(frozen=True)
+class Diagnosis:
+    """`str()` words it for a failure message.
+
+    causes: every hypothesis that reproduces all outputs, likeliest first.
+    suspects: those that do so on too little evidence to be claimed. Other failures may confirm one.
+    pattern: what the wrong elements have in common, where there is no cause.
+    group: the first cause or the pattern, without figures that vary from case to case.
+    complete: False if time ran out before every hypothesis was tried.
+    """
+
+    causes: tuple[Cause, ...] = ()
+    pattern: str = ""
+    group: str = ""
+    suspects: tuple[Cause, ...] = ()
+    complete: bool = True
+
+    def __str__(self) -> str:
+        lines = [f"cause: {cause.text}" for cause in self.causes[:1]]
+        lines += [f"  or if it {cause.behaviour}" for cause in self.causes[1:CAUSES_SHOWN]]
+        if others := self.causes[CAUSES_SHOWN:]:
+            lines.append(f"  this case cannot tell these apart from: {_keys(others)}")
+        if self.pattern:
+            lines.append(f"no known cause; the errors are {self.pattern}")
+        if self.suspects:
+            lines.append(f"too little evidence to name a cause; the outputs would fit: {_keys(self.suspects)}")
+        if not self.complete:
+            lines.append("time ran out before every cause was tried; `refmodel shrink` gives a smaller case")
+        return "\n".join(lines)
+
+
+def diagnose(
+    case: Case, outputs: object, verdict: Verdict, *, seconds: float = 2.0, arithmetic: Arithmetic | None = None
+) -> Diagnosis:
+    """Explain a failed verdict, which holds the `outputs` as they were judged. Never raises.
+
+    seconds: no hypothesis is begun that should end later than this. The reference is computed in any case.
+    arithmetic: the target's, where the case was judged against that.
+    """
+    failed = [each for each in verdict.outputs if not each.ok]
+    if not failed:
+        return Diagnosis()
+    if any(each.actual is None for each in verdict.outputs):
+        return Diagnosis(group=next(each for each in failed if each.actual is None).problem.partition(":")[0])
+    deadline, result = time.monotonic() + seconds, Diagnosis(group=f"wrong results from {case.op}")
+    # The failure must be reported whatever goes wrong here, and users' operators can raise anything.
+    with suppress(Exception), np.errstate(all="ignore"):
+        inquiry = _Inquiry(case, Trial(*prepare(case, arithmetic)), verdict, deadline)
+        with suppress(Exception):
+            result = inquiry.search(result)
+        if not result.causes:
+            result = inquiry.describe(result, failed[0])
+    return result
+
+
+class _Inquiry:
+    def __init__(self, case: Case, trial: Trial, verdict: Verdict, deadline: float) -> None:
+        self.case, self.trial, self.deadline = case, trial, deadline
+        started = time.monotonic()
+        self.reference = trial.reference
+        self.evaluation_seconds = time.monotonic() - started
+        # The verdict may read signless integers as unsigned.
+        self.actual = {
+            each.name: np.asarray(each.actual).view(self.reference[each.name].dtype) for each in verdict.outputs
+        }
+        self.wrong = {each.name: np.asarray(each.wrong) for each in verdict.outputs}
+        self.size = sum(values.size for values in self.actual.values())
+        self.slack: Tensors = {}
+
+    def search(self, result: Diagnosis) -> Diagnosis:
+        self.slack = self._slack()
+        hypotheses = self._hypotheses()
+        exact, near, rivals, complete = [], [], defaultdict(set), True
+        for mutation, predicted in self._predictions(hypotheses):
+            if predicted is None:
+                complete = False
+                continue
+            changed = _differences(predicted, self.reference, {})
+            if self.size < _EXCERPT_FROM:
+                rivals[_count(changed)].add(
+                    hashlib.sha256(b"".join(map(np.ndarray.tobytes, predicted.values()))).digest()
+                )
+            if not _count(_differences(predicted, self.actual, {})):
+                exact.append(mutation)
+            elif (
+                self.slack
+                and mutation.kind not in _FINE_KINDS
+                and not _count(_differences(predicted, self.actual, self.slack))
+            ):
+                near.append(mutation)
+        fitting = sorted(exact or near, key=hypotheses.index)
+        causes = tuple(self._cause(mutation, bool(exact)) for mutation in fitting)
+        result = replace(result, complete=complete)
+        if not causes:
+            return result
+        differing = _differences(self.actual, self.reference, {}) if exact else self.wrong
+        if math.log2(max(len(rivals[_count(differing)]), 1)) - self._surprise(differing) > math.log2(COINCIDENCE):
+            return replace(result, suspects=causes)
+        return replace(result, causes=causes, group=f"the device {causes[0].behaviour}")
+
+    def describe(self, result: Diagnosis, verdict: OutputVerdict) -> Diagnosis:
+        name, trial = verdict.name, self.trial
+        if not self.wrong[name].any():
+            pattern = "each within its bound, but too large or too one-sided as a whole"
+            return replace(result, pattern=pattern, group=f"{trial.op}: errors {pattern}")
+        own = trial if name == trial.name and time.monotonic() < self.deadline else None
+        traits = traits_of(self.reference[name], self.actual[name], self.wrong[name], trial.call.format(name), own)
+        if not traits:
+            return result
+        return replace(
+            result, pattern=", and ".join(text for _, text in traits), group=f"{trial.op}: errors {traits[0][0]}"
+        )
+
+    def _hypotheses(self) -> list[Mutation]:
+        """Likeliest first. Within a kind, the catalogue's own widths and bits come before the others."""
+        faults = [fault for fault in faults_of(self.trial.op) if fault.touches(self.trial)]
+        kinds = list(KINDS)
+        faults.sort(key=lambda fault: (kinds.index(fault.mutation.kind), not fault.scored))
+        mutations = list(dict.fromkeys(fault.mutation for fault in faults))
+        return [_SPECIFICATION] * (self.trial.call.arithmetic != TOSA) + mutations
+
+    def _predictions(self, hypotheses: list[Mutation]) -> Iterator[tuple[Mutation, Tensors | None]]:
+        """The outputs under each hypothesis that an excerpt does not rule out; None where time does not allow."""
+        work = max(self.size, *(np.size(values) for values in self.trial.call.inputs.values()), 0)
+        excerpt = None
+        with suppress(Exception):
+            excerpt = excerpt_of(self.trial, self.wrong[self.trial.name]) if work >= _EXCERPT_FROM else None
+        for mutation in sorted(hypotheses, key=lambda each: (each.pace == "steps", not KINDS[each.kind])):
+            if excerpt is not None and KINDS[mutation.kind]:
+                if not self._has_time(mutation, excerpt.trial):
+                    yield mutation, None
+                    continue
+                if not self._survives(mutation, excerpt):
+                    continue
+            if not self._has_time(mutation, self.trial):
+                yield mutation, None
+            elif (predicted := _outputs(mutation, self.trial)) is not None:
+                yield mutation, predicted
+
+    def _survives(self, mutation: Mutation, excerpt: Excerpt) -> bool:
+        predicted = _outputs(mutation, excerpt.trial)
+        actual, slack = ({name: each[name][excerpt.index] for name in each} for each in (self.actual, self.slack))
+        is_fine = mutation.kind in _FINE_KINDS
+        return predicted is not None and not _count(_differences(predicted, actual, {} if is_fine else slack))
+
+    def _has_time(self, mutation: Mutation, trial: Trial) -> bool:
+        needed = self.evaluation_seconds if trial is self.trial else 0.0
+        if mutation.pace:
+            terms = _terms(trial)
+            needed += terms * (
+                trial.output.size * _SECONDS_PER_PRODUCT + (mutation.pace == "steps") * _SECONDS_PER_STEP
+            )
+        return time.monotonic() + needed < self.deadline
+
+    def _slack(self) -> Tensors:
+        """Each element's permitted error, if the device has rounding errors of its own beside its gross ones."""
+        noisy = any(
+            (~self.wrong[name] & ~same_bits(values, self.reference[name])).any() for name, values in self.actual.items()
+        )
+        everything_wrong = all(wrong.mean() > 0.5 for wrong in self.wrong.values())
+        if not isinstance(self.trial.format, FloatFormat) or not (noisy or everything_wrong):
+            return {}
+        if time.monotonic() + 4 * self.evaluation_seconds > self.deadline:
+            return {}
+        slack = {name: _radius(each) for name, each in expectations_of(self.case).items()}
+        gross = _differences(self.actual, self.reference, {name: _GROSS_ERROR * each for name, each in slack.items()})
+        return slack if 2 * _count(gross) > _count(self.wrong) > 0 and any(map(np.any, slack.values())) else {}
+
+    def _surprise(self, differing: Tensors) -> float:
+        """In bits, how unlikely random corruption is to hit just these elements and leave just these values."""
+        count = _count(differing)
+        choices = math.lgamma(self.size + 1) - math.lgamma(count + 1) - math.lgamma(self.size - count + 1)
+        total = choices / math.log(2) + math.log2(max(count, 1))
+        for name, where in differing.items():
+            format = self.trial.call.format(name)
+            got, wanted = (each[name][where][:_EXCERPT_FROM] for each in (self.actual, self.reference))
+            # The likeliest way to each value: a small step, a few flipped bits, zeroing, or any value at all.
+            step = np.abs(ordinal(got, format).astype(np.float64) - ordinal(wanted, format).astype(np.float64))
+            flips = np.bitwise_count(encode(got, format) ^ encode(wanted, format)) * math.log2(format.bits)
+            ways = np.minimum(np.minimum(1 + 2 * np.log2(np.maximum(step, 1)), flips), format.bits)
+            total += float(np.where(widen(got) == 0, np.minimum(ways, 1), ways).sum())
+        return total
+
+    def _cause(self, mutation: Mutation, exactly: bool) -> Cause:
+        instead = mutation.instead if isinstance(mutation.instead, str) else mutation.instead(self.trial.call)
+        extent = f"all {self.size:,} outputs" if self.size > 1 else "the output"
+        text = f"matches {extent}{'' if exactly else ', within their error bounds,'} if it {mutation.text}"
+        applies = instead and self.trial.operator.standard and self.trial.call.arithmetic == TOSA
+        return Cause(mutation.key, f"{text}; {instead}" if applies else text, mutation.text)
+
+
+def _outputs(mutation: Mutation, trial: Trial) -> Tensors | None:
+    try:
+        predicted = mutation.outputs(trial)
+    except Exception:  # a general mutation need not suit every operator
+        return None
+    fits = predicted and all(predicted[name].shape == values.shape for name, values in trial.reference.items())
+    return predicted if fits else None
+
+
+def _differences(first: Tensors, second: Tensors, slack: Tensors) -> Tensors:
+    differing = {name: ~same_bits(first[name], second[name]) for name in second}
+    for name, radius in slack.items():
+        differing[name] = differing[name] & ~(np.abs(widen(first[name]) - widen(second[name])) <= radius)
+    return differing
+
+
+def _count(masks: Mapping[str, Array]) -> int:
+    return sum(int(np.count_nonzero(mask)) for mask in masks.values())
+
+
+def _radius(expectation: Expectation) -> Array:
+    bounds = expectation.bounds
+    if bounds is None:
+        return np.zeros(expectation.shape)
+    radius = np.nan_to_num((widen(bounds.high) - widen(bounds.low)) / 2, posinf=0.0)
+    return np.where(bounds.flags & UNCONSTRAINED, np.inf, radius)
+
+
+def _terms(trial: Trial) -> int:
+    """The length of one dot product."""
+    if trial.op == "avg_pool2d":
+        return math.prod(trial.attrs["kernel"])
+    if trial.op == "reduce_sum" or trial.op not in SUMS.split():
+        return int(trial.call[trial.operands[0]].shape[trial.attrs.get("axis", -1)])
+    return int(trial.call["A"].shape[2] if trial.op == "matmul" else trial.call["weight"].size // trial.shape[-1])
+
+
+def _keys(causes: tuple[Cause, ...]) -> str:
+    rest = f" and {len(causes) - KEYS_SHOWN} more" if len(causes) > KEYS_SHOWN else ""
+    return ", ".join(cause.key for cause in causes[:KEYS_SHOWN]) + rest

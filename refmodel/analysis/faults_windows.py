@@ -1,0 +1,303 @@
+"""Faults of sliding windows and of resampling: stride, dilation, padding, divisors and coordinates."""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from ..numerics.arrays import Array
+from ..numerics.bits import bit_length, mask
+from ..numerics.casting import cast
+from ..numerics.rounding import divide_rounded
+from ..ops.families.pooling import pool, window_counts
+from .fault_groups import CONVOLUTIONS, POOLS, SLIDING
+from .fault_model import Behaviour, Tensors, Trial, define, mutation, on, through, wrapped
+
+WINDOWED = {
+    "stride": f"{CONVOLUTIONS} {POOLS}",
+    "dilation": SLIDING,
+    "pad": f"{SLIDING} {POOLS}",
+    "out_pad": "transpose_conv2d",
+    "kernel": POOLS,
+}
+_QUANTIZED = dict.fromkeys(("stride", "pad"), "quantized_conv2d quantized_avg_pool2d") | {
+    "dilation": "quantized_conv2d"
+}
+
+
+def _of_attr(name: str, change: Callable[[list[int]], list[int]]) -> Behaviour:
+    return lambda trial: trial.with_attrs(**{name: change(trial.attrs[name])})
+
+
+def _field(width: int, least: int) -> Callable[[list[int]], list[int]]:
+    """A register holds the value less the least one that is legal."""
+    return lambda values: [((value - least) & mask(width)) + least if value > 0 else value for value in values]
+
+
+for _name, _ops in WINDOWED.items():
+    _step = 2 if "pad" in _name else 1
+    define(
+        f"{_name}_axes_swapped",
+        "geometry",
+        f"swaps the height and width of `{_name}`",
+        _of_attr(_name, lambda v, step=_step: v[: -2 * step] + v[-step:] + v[-2 * step : -step]),  # type: ignore[misc]
+        on(_ops),
+        on(_QUANTIZED.get(_name, "")),
+    )
+    for _width in (2, 4, 8):
+        _behaviour = _of_attr(_name, _field(_width, 2 - _step))
+        define(f"{_name}_{_width}_bits", "geometry", f"holds `{_name}` in {_width} bits", _behaviour, on(_ops))
+    if "pad" in _name:
+        _behaviour = _of_attr(_name, lambda values: [values[place ^ 1] for place in range(len(values))])
+        define(f"{_name}_sides_swapped", "geometry", f"swaps before and after in `{_name}`", _behaviour, on(_ops))
+for _name in ("stride", "dilation"):
+    _behaviour = _of_attr(_name, lambda values: [1] * len(values))
+    define(f"{_name}_ignored", "geometry", f"ignores `{_name}`", _behaviour, on(WINDOWED[_name]))
+define(
+    "negative_out_pad_ignored",
+    "geometry",
+    "takes a negative `out_pad` as 0",
+    _of_attr("out_pad", lambda values: [max(value, 0) for value in values]),
+    on("transpose_conv2d"),
+)
+
+
+def _kernel_axes(trial: Trial) -> tuple[int, ...]:
+    return (0, 1) if trial.op == "depthwise_conv2d" else tuple(range(1, trial.call["weight"].ndim - 1))
+
+
+@mutation("geometry", "flips the kernel", on(CONVOLUTIONS, "int float"))
+def kernel_flipped(trial: Trial) -> Tensors | None:
+    return trial.with_inputs(lambda weights, _: np.flip(weights, _kernel_axes(trial)), ["weight"])
+
+
+@mutation("geometry", "reads the kernel column by column", on(CONVOLUTIONS))
+def kernel_transposed(trial: Trial) -> Tensors | None:
+    axes = _kernel_axes(trial)[-2:]
+    return trial.with_inputs(lambda weights, _: np.swapaxes(weights, *axes).reshape(weights.shape), ["weight"])
+
+
+@mutation("addressing", "orders its output channels by multiplier first", on("depthwise_conv2d", "int float"))
+def multiplier_major(trial: Trial) -> Array:
+    return (
+        trial.output.reshape(*trial.shape[:-1], *trial.call["weight"].shape[2:]).swapaxes(-1, -2).reshape(trial.shape)
+    )
+
+
+# Padding at level 8K can be far larger than the tensor, and these mutations have to store it.
+_MOST_PADDED_ELEMENTS = 1 << 24
+
+
+def _padded_with(fill: Callable[[Trial, Array, list[tuple[int, int]]], Array]) -> Behaviour:
+    def behaviour(trial: Trial) -> Tensors | None:
+        pad, values = trial.attrs["pad"], trial.call["input"]
+        widths = [(0, 0), *zip(pad[::2], pad[1::2], strict=True), (0, 0)]
+        elements = math.prod(size + sum(width) for size, width in zip(values.shape, widths, strict=True))
+        if not any(pad) or elements > _MOST_PADDED_ELEMENTS:
+            return None
+        return trial.run({"input": fill(trial, values, widths)}, {"pad": [0] * len(pad)})
+
+    return behaviour
+
+
+def _zero_point(trial: Trial, values: Array, widths: list[tuple[int, int]]) -> Array:
+    return np.pad(values, widths, constant_values=trial.call["input_zp"][0])
+
+
+def _next_row(trial: Trial, values: Array, widths: list[tuple[int, int]]) -> Array:
+    """The columns to the right of a row hold the start of the next, as they do in memory."""
+    padded = _zero_point(trial, values, widths)
+    count = min(widths[-2][1], values.shape[-2])
+    end = widths[-2][0] + values.shape[-2]
+    padded[..., :-1, end : end + count, :] = padded[..., 1:, widths[-2][0] : widths[-2][0] + count, :]
+    return padded
+
+
+for _key, _kind, _text, _fill, _scopes in (
+    (
+        "pads_with_zero",
+        "geometry",
+        "pads with 0",
+        lambda trial, values, widths: np.pad(values, widths),
+        [on(f"{SLIDING} quantized_conv2d", "int8"), on("max_pool2d", "int8 int16 float fp8"), on("avg_pool2d", "int8")],
+    ),
+    (
+        "pads_with_edge",
+        "geometry",
+        "pads by repeating the edge",
+        lambda trial, values, widths: np.pad(values, widths, "edge"),
+        [on(f"{SLIDING} avg_pool2d", "int float")],
+    ),
+    ("pads_with_next_row", "geometry", "reads on into the next row for right padding", _next_row, [on(SLIDING)]),
+    ("padding_counted", "geometry", "counts padding in the average", _zero_point, [on("avg_pool2d", "int float fp8")]),
+):
+    define(_key, _kind, _text, _padded_with(_fill), *_scopes)
+
+
+def _averaging(divide: Callable[[Array, Array, int], Array]) -> Behaviour:
+    """`divide` is given the sums without the zero point, the counts and the zero point."""
+
+    def behaviour(trial: Trial) -> Array:
+        zero = trial.call.scalar("input_zp")
+        averages = divide(pool(trial.call, trial.first - zero, np.add), window_counts(trial.call), zero)
+        return cast(averages + trial.call.scalar("output_zp"), trial.format)
+
+    return behaviour
+
+
+def _by_reciprocal(width: int, extra: int = 1) -> Callable[[Array, Array, int], Array]:
+    def divide(sums: Array, counts: Array, zero: int) -> Array:
+        scale = bit_length(counts - 1)
+        return np.asarray(
+            (sums * (((2**width + extra) << scale) // counts) + (1 << width + scale - 1)) >> width + scale
+        )
+
+    return divide
+
+
+for _key, _kind, _text, _divide, _paths in (
+    ("reciprocal_not_raised", "rounding", "rounds the divisor's reciprocal down", _by_reciprocal(30, 0), "int8 int16"),
+    ("reciprocal_16_bits", "precision", "holds the divisor's reciprocal in 16 bits", _by_reciprocal(15), "int16"),
+    ("reciprocal_24_bits", "precision", "holds the divisor's reciprocal in 24 bits", _by_reciprocal(23), "int16"),
+    (
+        "average_keeps_zero_point",
+        "zero points",
+        "rounds the average before it removes the zero point, as TFLite does",
+        lambda sums, counts, zero: divide_rounded(sums + zero * counts, counts, "nearest_away") - zero,
+        "int8",
+    ),
+    (
+        "divisor_8_bits",
+        "precision",
+        "counts a window's elements in 8 bits",
+        lambda sums, counts, zero: _by_reciprocal(30)(sums, (counts - 1) % 256 + 1, zero),
+        "int",
+    ),
+):
+    define(_key, _kind, _text, _averaging(_divide), on("avg_pool2d", _paths))
+
+
+@mutation("precision", "holds the divisor's reciprocal in fp16", on("avg_pool2d", "fp32"))
+def reciprocal_via_fp16(trial: Trial) -> Array:
+    counts = window_counts(trial.call)
+    return np.asarray(trial.unrounded * counts * through(1 / counts, "fp16"))
+
+
+Locate = Callable[[Array, int, int], tuple[Array, Array, Array]]
+"""From positions in units of 1/`up`, `up` and the input's size, to both neighbours and the distance from the first."""
+
+
+def _locate(positions: Array, up: int, size: int) -> tuple[Array, Array, Array]:
+    whole, part = np.divmod(positions, up)
+    return np.clip(whole, 0, size - 1), np.clip(whole + 1, 0, size - 1), part
+
+
+def _resampling(locate: Locate = _locate, is_nearer: Callable[[Array, int], Array] | None = None) -> Behaviour:
+    def behaviour(trial: Trial) -> Array | None:
+        values = trial.first
+        if not np.isfinite(values).all():
+            return None
+        for axis in (1, 2):
+            up, down = trial["scale"][2 * axis - 2 : 2 * axis].tolist()
+            positions = np.arange(trial.shape[axis]) * down + trial["offset"][axis - 1]
+            first, second, part = locate(positions, up, values.shape[axis])
+            if trial.attrs["mode"] == "NEAREST_NEIGHBOR":
+                values = values.take(
+                    np.where(is_nearer(part, up) if is_nearer else 2 * part >= up, second, first), axis
+                )
+            else:
+                weight = part.reshape(-1, *(1,) * (3 - axis))
+                values = values.take(first, axis) * (up - weight) + values.take(second, axis) * weight
+                values = values / up if trial.call.is_float() else values
+        return values
+
+    return behaviour
+
+
+def _past_edge_wraps(positions: Array, up: int, size: int) -> tuple[Array, Array, Array]:
+    first, _, part = _locate(positions, up, size)
+    return first, (positions // up + 1) % size, part
+
+
+def _before_edge_mirrored(positions: Array, up: int, size: int) -> tuple[Array, Array, Array]:
+    return _locate(np.abs(positions), up, size)
+
+
+def _fraction_kept(width: int) -> Locate:
+    def locate(positions: Array, up: int, size: int) -> tuple[Array, Array, Array]:
+        first, second, part = _locate(positions, up, size)
+        dropped = max((up - 1).bit_length() - width, 0)
+        return first, second, part >> dropped << dropped
+
+    return locate
+
+
+def _position_kept(width: int) -> Locate:
+    return lambda positions, up, size: _locate(wrapped(positions, width), up, size)
+
+
+_NEAREST = on("resize", "int float", mode="NEAREST_NEIGHBOR")
+_BILINEAR = on("resize", "int8 int16 float", mode="BILINEAR")
+for _key, _text, _behaviour, _scopes in (
+    (
+        "nearest_ties_down",
+        "takes the earlier of two equally near pixels",
+        _resampling(is_nearer=lambda part, up: 2 * part > up),
+        [_NEAREST],
+    ),
+    ("nearest_floors", "always takes the earlier pixel", _resampling(is_nearer=lambda part, up: part < 0), [_NEAREST]),
+    (
+        "nearest_half_floored",
+        "halves an odd scale downward to find the nearer pixel",
+        _resampling(is_nearer=lambda part, up: (part >= up // 2) & (part > 0)),
+        [_NEAREST],
+    ),
+    ("far_edge_wraps", "reads the first pixel past the last", _resampling(_past_edge_wraps), [_NEAREST, _BILINEAR]),
+    (
+        "near_edge_mirrored",
+        "mirrors coordinates before the first pixel",
+        _resampling(_before_edge_mirrored),
+        [_NEAREST, _BILINEAR],
+    ),
+    ("weights_4_bits", "keeps 4 bits of the interpolation weights", _resampling(_fraction_kept(4)), [_BILINEAR]),
+    (
+        "weights_10_bits",
+        "keeps 10 bits of the interpolation weights",
+        _resampling(_fraction_kept(10)),
+        [on("resize", "int", mode="BILINEAR")],
+    ),
+    ("coordinate_16_bits", "holds the source coordinate in 16 bits", _resampling(_position_kept(16)), [on("resize")]),
+    ("coordinate_24_bits", "holds the source coordinate in 24 bits", _resampling(_position_kept(24)), [on("resize")]),
+    (
+        "offset_axes_swapped",
+        "swaps the height and width of `offset`",
+        lambda trial: _resized_from(trial, trial["offset"][::-1]),
+        [on("resize")],
+    ),
+    (
+        "offset_ignored",
+        "ignores `offset`",
+        lambda trial: _resized_from(trial, 0 * trial["offset"]),
+        [_NEAREST, _BILINEAR],
+    ),
+    (
+        "offset_12_bits",
+        "holds `offset` in 12 bits",
+        lambda trial: _resized_from(trial, wrapped(trial["offset"], 12)),
+        [on("resize")],
+    ),
+):
+    define(_key, "geometry", _text, _behaviour, *_scopes)
+
+
+def _resized_from(trial: Trial, offset: Array) -> Tensors | Array | None:
+    return _resampling()(trial.variant({"offset": offset}))
+
+
+define(
+    "scale_11_bits",
+    "geometry",
+    "holds the scale's denominator in 11 bits",
+    lambda trial: _resampling()(trial.variant({"scale": trial["scale"] & np.array([-1, 2047, -1, 2047])})),
+    on("resize"),
+)
