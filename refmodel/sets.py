@@ -2,10 +2,14 @@
 
 import os
 from pathlib import Path
+from typing import Any
 
-from .errors import BadFile
+from .errors import BadArgument, BadFile, check_choice
 from .ops.case import Case
+from .target import Selector
+from .tosa.exporting import export_tests
 from .tosa.folders import find_tests, read_tree
+from .vectors.exporting import FORMATS, ExportSummary, export_cases
 from .vectors.reading import is_stored_set, read_set
 from .vectors.vector_set import VectorSet
 
@@ -24,3 +28,24 @@ def open_set(folder: str | os.PathLike[str]) -> VectorSet:
 def load_vectors(folder: str | os.PathLike[str]) -> list[Case]:
     """The cases of a vector set, sorted by id. Arrays are read, and their checksums checked, on first use."""
     return list(open_set(folder).cases)
+
+
+def export(
+    folder: str | os.PathLike[str],
+    format: str,
+    output: str | os.PathLike[str],
+    *,
+    selector: Selector | None = None,
+    **options: Any,
+) -> ExportSummary:
+    """Write a vector set's cases as memh, bin, c or npy files, or as Arm's test folders ("tosa").
+
+    options: `target` and `progress`, and for memh and bin a `packing`.
+    """
+    check_choice("export format", format, (*FORMATS, "tosa"))
+    cases = [case for case in open_set(folder).cases if selector is None or selector.matches(case)]
+    if not cases:
+        raise BadArgument(f"no case of {folder} matches {selector}")
+    return (
+        export_tests(cases, output, **options) if format == "tosa" else export_cases(cases, format, output, **options)
+    )

@@ -45,11 +45,12 @@ def scaled_error(
 ) -> Array:
     """The specification's calcAbsErrorBound: `factor` last places of `magnitude`, and at least `floor` of 1.
 
-    `divisor` keeps only that share of the fraction bits, rounded down.
+    `divisor` keeps only that share of the fraction bits. It is a real number in the specification, and Arm's
+    verifier does not round the quotient: 11.5 of fp32's 23.
     """
     with np.errstate(all="ignore"):
         size = np.maximum(np.maximum(np.abs(magnitude), format.min_normal), np.divide(floor, factor))
-        error = 2.0 ** -(format.fraction_bits // divisor) * size * np.asarray(factor)
+        error = 2.0 ** -(format.fraction_bits / divisor) * size * np.asarray(factor)
         return np.where(np.isfinite(factor) | (np.asarray(magnitude) != 0), error, 0.0)
 
 
@@ -98,12 +99,18 @@ def effective_length(length: int, accumulator: FloatFormat, output: FloatFormat,
 
 
 def dot_product(
-    reference: Array, magnitude: Array, roundings: int, format: FloatFormat, data_set: int | None = None
+    reference: Array,
+    magnitude: Array,
+    roundings: int,
+    format: FloatFormat,
+    data_set: int | None = None,
+    count: int | None = None,
 ) -> Bounds:
     """The dot-product check. `magnitude` is the operator applied to the sizes of its inputs.
 
     The variance and bias tests are derived for the specification's data sets and at least 1,000 results.
     A correct accumulator fails them on other data, such as constants, so there only the bound applies.
+    `count` is the number of results, for an operator whose data set counts them otherwise than by the output's size.
     """
     half_place = 2.0 ** (-1 - format.fraction_bits)
 
@@ -119,7 +126,7 @@ def dot_product(
         return replace(bounds, flags=np.isnan(center) * NAN_ALLOWED | free * UNCONSTRAINED)
 
     bounds = build_bounds(block, format, reference, magnitude)
-    if data_set is None or reference.size < MIN_DOT_PRODUCTS:
+    if data_set is None or (count or reference.size) < MIN_DOT_PRODUCTS:
         return bounds
     with np.errstate(all="ignore"):
         statistics = Statistics(reference, unit(reference, magnitude), 4 * 0.4 * roundings, data_set >= 3)

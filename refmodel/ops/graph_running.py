@@ -28,6 +28,7 @@ class Value:
     settled: every conforming device has this very array.
     decided: a result outside `expectation` is wrong, because the operator's inputs were settled.
     origin: the case and the output argument that gave it; None for one of the graph's inputs.
+    assumed: when a device's dumps are judged, the last tensors on the way to it that had none.
     """
 
     array: Array
@@ -35,6 +36,7 @@ class Value:
     decided: bool = True
     expectation: Expectation | None = None
     origin: tuple[Case, str] | None = None
+    assumed: tuple[str, ...] = ()
 
 
 class Runner:
@@ -53,6 +55,7 @@ class Runner:
         self.variables = variables or Variables()
         self._prepared: dict[tuple[Graph, Node], tuple[Operator, Call]] = {}
         self._depth = self._iterations = 0
+        self.path_settled = self.variables_settled = True
 
     def run_call(self, call: Call) -> dict[str, Value]:
         """The outputs of a checked graph, cond_if or while_loop."""
@@ -110,28 +113,27 @@ class Runner:
         error_if(self._depth >= most, "nesting_too_deep", f"level {self.level} allows {most} nested branches or loops")
         check_limit("nesting", self._depth + 1, "the depth of control flow")
         self._depth += 1
+        outer = self.path_settled
         if call.op == "cond_if":
+            self.path_settled &= inputs[0].settled
             branch = "then" if inputs[0].array.item() else "else"
             values = self._block(call.attrs[f"{branch}_graph"], inputs[1:], f"{scope}{branch}.")
-            certain = inputs[0].settled
         else:
-            values, certain = self._loop(call, inputs, scope)
+            values = self._loop(call, inputs, scope)
         self._depth -= 1
-        if not certain:  # another device may rightly have taken another path
+        if not self.path_settled:  # another device may rightly have taken another path
             values = [replace(value, settled=False, decided=False) for value in values]
-            self.path_in_doubt()
+            self.variables_settled = False
+        self.path_settled = outer
         return {f"output_list.{position}": value for position, value in enumerate(values)}
 
-    def path_in_doubt(self) -> None:
-        """Called after control flow whose condition was not settled."""
-
-    def _loop(self, call: Call, values: list[Value], scope: str) -> tuple[list[Value], bool]:
-        certain, turn = True, 0
+    def _loop(self, call: Call, values: list[Value], scope: str) -> list[Value]:
+        turn = 0
         while True:
             (condition,) = self._block(call.attrs["cond_graph"], values, f"{scope}cond{turn}.")
-            certain &= condition.settled
+            self.path_settled &= condition.settled
             if not condition.array.item():
-                return values, certain
+                return values
             self._iterations += 1
             check_limit("loop_count", self._iterations, "the number of loop iterations")
             before, values = values, self._block(call.attrs["body_graph"], values, f"{scope}body{turn}.")
@@ -147,17 +149,16 @@ class Expecting(Runner):
     def __init__(self, arithmetic: Arithmetic | None, level: str, variables: Variables | None = None) -> None:
         super().__init__(arithmetic, level, variables)
         self._written: dict[str, Value] = {}
-        self._variables_settled = True
 
     def apply(self, graph: Graph, node: Node, inputs: Mapping[str, Value]) -> dict[str, Value]:
-        decided = all(value.settled for value in inputs.values())
+        decided = self.path_settled and all(value.settled for value in inputs.values())
         if node.op == "variable_write":
             self._written[node.attrs["name"]] = inputs["input1"]
         if not node.outputs:
             return super().apply(graph, node, inputs)
         if node.op == "variable_read":
             written = self._written.get(node.attrs["name"])
-            decided = self._variables_settled and (written is None or written.settled)
+            decided = decided and self.variables_settled and (written is None or written.settled)
         case = self.case_of(graph, node, inputs)
         return {
             name: Value(
@@ -166,12 +167,10 @@ class Expecting(Runner):
                 decided,
                 each,
                 (case, name),
+                tuple(dict.fromkeys(tensor for value in inputs.values() for tensor in value.assumed)),
             )
             for name, each in expect(case, None, self.arithmetic).items()
         }
-
-    def path_in_doubt(self) -> None:
-        self._variables_settled = False
 
 
 def run_graph(

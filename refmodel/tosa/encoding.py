@@ -23,7 +23,7 @@ def unpack(data: Any, declared: TensorType) -> Array:
     """A constant from the serializer's list of bytes, which may be padded. int4 and int48 are packed."""
     format, count = get_format(declared.format), math.prod(declared.shape)
     needed = -(-count * format.bits // 8) if declared.format != "bool" else count
-    if not 0 <= needed <= len(data) < needed + 8:
+    if not 0 <= needed <= len(data) <= needed + 8:
         raise ValueError(f"a constant of {declared} needs {needed:,} bytes, and has {len(data):,}")
     octets = np.frombuffer(bytearray(data), np.uint8)[:needed]
     if format.bits == 4:

@@ -99,6 +99,14 @@ def open_test(folder: Path, identifier: str = "") -> TestFolder:
     return TestFolder(folder, case, outputs, hashlib.sha256(text + content).digest())
 
 
+def graph_and_inputs(folder: Path) -> tuple[Graph, Mapping[str, Array]]:
+    """A test's whole graph, with its inputs by tensor name."""
+    with _blaming(folder / DESCRIPTION):
+        source = _Source(folder, read_description(folder))
+    case = _graph_case(source, source.graph(), {})
+    return case.attrs["graph"], case.inputs
+
+
 def read_description(folder: Path) -> dict[str, Any]:
     with _blaming(folder / DESCRIPTION):
         return dict(json.loads(read_file(folder / DESCRIPTION)))

@@ -1,0 +1,115 @@
+"""Check refmodel against Arm's conformance suite, verifier and model. docs/conformance.md describes the proofs."""
+
+import argparse
+import json
+import math
+import multiprocessing
+import re
+import subprocess
+import sys
+from collections import Counter
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+from differences import LISTED
+from findings import Findings
+from official import prove_test
+from own_suites import prove_case
+from threadpoolctl import threadpool_limits
+
+from refmodel.tosa.folders import find_tests, read_description
+from refmodel.tosa.tools import arm_file
+from refmodel.vectors.suites import Selection, plans_by_id
+
+QUICK_ELEMENTS = 10_000
+Task = tuple[str, Callable[[], Findings]]
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("tests", type=Path, help="the folder of Arm's suite, which is generated if it does not exist")
+    parser.add_argument("--quick", action="store_true", help="a subset that has every operator")
+    parser.add_argument("--no-official", action="store_true", help="leave out proofs 1 and 2")
+    parser.add_argument("--suites", nargs="*", help="ours, for proof 3; by default smoke, errors and standard")
+    parser.add_argument("--match", default="", metavar="REGEX", help="only the tests and cases with such a name")
+    parser.add_argument("--most-elements", type=int, metavar="N", help="only the official tests with no more outputs")
+    parser.add_argument("--keep", type=Path, metavar="DIR", help="keep the results of Arm's model here, and reuse them")
+    parser.add_argument("-j", "--jobs", type=int, default=1)
+    options = parser.parse_args()
+    tasks = [] if options.no_official else official_tasks(options)
+    usual = ["smoke", "errors"] if options.quick else ["smoke", "errors", "standard"]
+    for suite in usual if options.suites is None else options.suites:
+        tasks += [(name, partial(prove_case, suite, name)) for name in plans_by_id(Selection(suite))]
+    tasks = [task for task in tasks if re.search(options.match, task[0])]
+    if not tasks:
+        parser.error("there is nothing to check")
+    return report(run_all(tasks, options.jobs))
+
+
+def official_tasks(options: argparse.Namespace) -> list[Task]:
+    if not options.tests.exists():
+        generate(options.tests, options.quick, options.jobs)
+    if options.keep:
+        options.keep.mkdir(parents=True, exist_ok=True)
+    folders = find_tests(options.tests)
+    if not folders:
+        sys.exit(f"{options.tests} has none of Arm's tests; name a folder that does not exist, to generate them")
+    if most := options.most_elements or (QUICK_ELEMENTS if options.quick else 0):
+        folders = [folder for folder in folders if output_elements(folder) <= most]
+    return [(folder.name, partial(prove_test, folder, options.keep)) for folder in folders]
+
+
+def output_elements(folder: Path) -> int:
+    """An invalid test has none, whatever it declares."""
+    description = read_description(folder)
+    return 0 if description["expected_failure"] else sum(map(math.prod, description["test_details"]["output_shapes"]))
+
+
+def generate(folder: Path, quick: bool, jobs: int) -> None:
+    """Under another name until it is whole, so that an interrupted run never passes for the suite."""
+    partial_folder = folder.with_name(f"{folder.name}.partial")
+    command = [str(Path(sys.executable).with_name("tosa_verif_conformance_generator")), "--tosa-version", "1.0.2"]
+    command += ["--extension", "all", "--output-type", "binary", "-j", str(jobs)]
+    command += ["--output-directory", str(partial_folder), "--build-directory", f"{folder}.build"]
+    if quick:  # Arm lists a convolution once for each size of kernel, and those take most of the time
+        names = json.loads(arm_file("conformance/cts-config_v1.0.json").read_bytes())
+        command += ["--operators", *(name for name in names if "conv" not in name or name.endswith(("_2x2", "_1x2x1")))]
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    subprocess.run(command, check=True)
+    partial_folder.rename(folder)
+
+
+def run_all(tasks: list[Task], jobs: int) -> list[Findings]:
+    results = []
+    with multiprocessing.Pool(jobs, threadpool_limits, (1,)) as pool:
+        for found in pool.imap_unordered(attempt, tasks, chunksize=4):
+            results.append(found)
+            for key in found.differences.keys() - LISTED:
+                print(f"NOT LISTED: {found.test}: {found.differences[key]}", flush=True)
+            if len(results) % 1000 == 0:
+                print(f"{len(results):,} of {len(tasks):,}", file=sys.stderr, flush=True)
+    return results
+
+
+def attempt(task: Task) -> Findings:
+    try:
+        return task[1]()
+    except Exception as error:  # one test that cannot be checked is a difference, and the rest still count
+        return Findings(task[0], differences={None: f"{type(error).__name__}: {error}"})
+
+
+def report(results: list[Findings]) -> int:
+    counts = sum((found.counts for found in results), Counter[str]())
+    for label in sorted(counts):
+        print(f"{counts[label]:>12,}  proof {label}")
+    for key in LISTED:
+        if tests := sorted(found.test for found in results if key in found.differences):
+            print(f"{len(tests):>12,}  with the listed difference {key}, such as {tests[0]}")
+    unlisted = sum(bool(found.differences.keys() - LISTED) for found in results)
+    print(f"{unlisted:>12,}  with a difference that is not listed")
+    return 1 if unlisted else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
