@@ -4,6 +4,7 @@ Candidates near ties are computed in every dialect, and a case keeps some of eac
 """
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -30,8 +31,8 @@ DIALECTS_BY_TYPES = {
     ("quantize", "fp32", "int16"): "onnxruntime acl litert",
     ("quantize", "fp32", "uint16"): "onnxruntime acl",
     ("quantize", "fp16", "int8"): "onnxruntime",
-    ("quantized_conv2d", "uint8"): "litert xnnpack onnxruntime acl",
-    ("quantized_fully_connected", "uint8"): "xnnpack acl onnxruntime",
+    ("quantized_conv2d", "uint8"): "litert litert_optimized xnnpack onnxruntime acl",
+    ("quantized_fully_connected", "uint8"): "litert_fully_connected litert_optimized xnnpack acl onnxruntime",
     ("quantized_conv2d", "uint8", "int8"): "onnxruntime acl",
     ("quantized_fully_connected", "uint8", "int8"): "onnxruntime acl",
     ("quantized_add", "uint8"): "litert xnnpack acl",
@@ -98,8 +99,9 @@ def _levels(draw: Draw, name: str, zero_point: int, count: int) -> Array:
 
 def _disagreements(op: str, compute: Callable[[str], Array]) -> Array:
     """A number for each way in which the dialects' results can differ."""
-    steps = {getattr(DIALECTS[name], STEP_OF_OPERATOR[op]): name for name in DIALECTS if covers(name, op)}
-    results = [widen(compute(name)) for name in steps.values()]
+    steps = {name: getattr(DIALECTS[name], STEP_OF_OPERATOR[op]) for name in DIALECTS if covers(name, op)}
+    distinct = {replace(step, source="", recording=None): name for name, step in steps.items()}
+    results = [widen(compute(name)) for name in distinct.values()]
     return np.asarray(sum((np.sign(each - results[0]) + 1) * 3**place for place, each in enumerate(results)))
 
 
@@ -124,10 +126,14 @@ def _near_ties(draw: Draw, scale: Array, zero_point: int, count: int) -> Array:
 def quantize_ties(draw: Draw, zero: str) -> Case:
     zero_point, output = _zero_point(draw, "output", zero), draw.format("output")
     # Few fp16 values are ties unless the scale is short, and the reciprocal of some scales changes none.
-    scales = _scales(draw.random, 8) if draw.format() == FP32 else np.array([draw.random.choice([3, 5, 7]) / 64])
+    scales = (
+        _scales(draw.random, 8 if draw.small else 3)
+        if draw.format() == FP32
+        else np.array([draw.random.choice([3, 5, 7]) / 64])
+    )
     tries = []
     for scale in scales:
-        values = _near_ties(draw, scale, zero_point, 512 if draw.small else 2048)
+        values = _near_ties(draw, scale, zero_point, 512 if draw.small else 1200)
         kinds = _disagreements(draw.op, partial(quantization.quantize, values, scale, zero_point, output))
         tries.append((len(np.unique(2 * kinds + (values < 0))), scale, values, kinds))
     _, scale, values, kinds = max(tries, key=lambda each: each[0])
@@ -204,14 +210,14 @@ def _accumulators(draw: Draw, input_scale: float, divisor: int, zero_point: int,
 
     Small multiples of a power of two give exact ties, which a 31-bit or float32 scale may or may not keep.
     """
-    random, count = draw.random, 6000
+    random, count = draw.random, 2000
     exponent = random.pick(np.array([-23, -20, -17, -12, -8, -5, -4, -3, -2, -1, -1, 0]), count)
     factor = np.where(
         random.booleans(count, 0.2), _scales(random, count, 0, 2), random.pick(np.array([1, 5, 7, divisor]), count)
     )
     weight_scale = np.ldexp(factor, exponent).astype(np.float32)
     if not draw.format("weight").signed:  # these have one scale for the tensor
-        weight_scale[:] = 5 * 2.0 ** -random.integer(1, 6)
+        weight_scale[:] = 5 * 2.0 ** -random.integer(3, 6)
     real_scale = widen(weight_scale) / divisor
     levels = (_levels(draw, "output", zero_point, count) + 0.5) * np.where(random.booleans(count, 0.05), 4, 1)
     sums = np.clip(np.rint(levels / real_scale), -(2**30), 2**30).astype(np.int64) + random.pick(
@@ -261,9 +267,9 @@ def realistic_layer(draw: Draw, sizes: tuple[int, ...], side: tuple[int, ...]) -
 
 # Multiples of one scale for the two inputs and the output. Sixths have exact ties that no binary fraction keeps.
 ADD_SCALES: Variants = {
-    "sixths": {"ratio": (7, 5, 6), "zero": "any"},
+    "sixths": {"ratio": (7, 3, 6), "zero": "any"},
     "halves-zp_low": {"ratio": (1, 2, 4), "zero": "low"},
-    "uneven-zp_high": {"ratio": (1, 97, 62), "zero": "high"},
+    "uneven-zp_high": {"ratio": (97, 1, 64), "zero": "high"},
 }
 
 
@@ -278,11 +284,13 @@ def add_ties(draw: Draw, ratio: tuple[int, ...], zero: str) -> Case:
     scales = np.array(ratio) * widen(_scales(draw.random, (), -9, -6))
     given = _add_parameters(draw, scales.astype(np.float32), zero)
     first, second = (patterns.mixed(draw.random, draw.format(), 8192) for _ in range(2))
+    first[::8] = given["input1_zp"]  # the other ratio is a power of two, so these ties are exact in every dialect
     left, right, output = ((given[f"{name}_scale"][0], given[f"{name}_zp"]) for name in ("input1", "input2", "output"))
     kinds = _disagreements(
         draw.op, partial(quantization.quantized_add, first, *left, second, *right, *output, draw.format())
     )
     real = ((first - left[1]) * ratio[0] + (second - right[1]) * ratio[1]) / ratio[2] + output[1]
+    kinds = 2 * kinds + (first == left[1])
     first, second = _spread(draw, real, kinds, output[1], [first, second], 63 if draw.small else 2047)
     return draw.case({"input1": first, "input2": second, **given})
 

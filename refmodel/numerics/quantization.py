@@ -73,7 +73,7 @@ def requantize(
     """Scale sums of products by `input_scale` * `weight_scale` / `output_scale`, and add the zero point.
 
     accumulator_bits: 64 selects the rule for 16-bit activations, whose sums may take 48 bits.
-    float32_product: round the product of the first two scales to float32, as TFLite's per-tensor kernels do.
+    float32_product: round the product of the first two scales to float32, as TFLite's per-tensor helper does.
     """
     if accumulator_bits not in (32, 64):
         raise BadArgument(f"accumulator_bits is 32 or 64, not {accumulator_bits!r}")

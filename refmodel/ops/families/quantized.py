@@ -13,11 +13,12 @@ from ...numerics import quantization
 from ...numerics.arrays import Array, Shape, widen
 from ...numerics.data_types import along_axis
 from ...numerics.dialects import DEFAULT_DIALECT, DIALECTS, Averager, NotEstablished, covers, find_step
-from ...numerics.formats import INT32
+from ...numerics.formats import FP32, INT32, FloatFormat, Format, IntegerFormat
 from .. import dot_products
 from ..arguments import Attribute, Input, Signature, signatures, zero_point
 from ..call import Call, broadcast_shape, error_if, require_within
 from ..dot_products import Products
+from ..open_types import open_types
 from ..registry import Check, Compute, operator
 from ..windows import Window, checked_output_sizes
 from .convolution import convolve
@@ -67,6 +68,8 @@ def _check_channels(call: Call, channels: int, *names: str) -> None:
 
 
 def _check_conversion(call: Call) -> Shape:
+    stored = call.format("output" if call.op == "quantize" else "input")
+    error_if(call.format("zero_point") != stored, "data_types", f"zero_point must be {stored.name}")
     shape, axis = call["input"].shape, call.attrs["axis"]
     if call["scale"].size > 1 or call["zero_point"].size > 1:
         error_if(not -len(shape) <= axis < len(shape), "axis_out_of_range", f"a tensor of {shape} has no axis {axis}")
@@ -83,6 +86,12 @@ def _conversion_operands(call: Call, index: tuple[int, ...]) -> dict[str, Array]
     return {name: np.broadcast_to(values, call["input"].shape)[index] for name, values in shaped.items()}
 
 
+def _is_quantizable(name: str, format: Format) -> bool:
+    if name == "input":
+        return isinstance(format, FloatFormat) and FP32.holds(format)
+    return isinstance(format, IntegerFormat) and format.bits <= 32 and not format.fraction_bits
+
+
 CONVERSION_INPUTS = ("input", _scale("scale", True), Input("zero_point", rank=1, constant=True, default=0))
 
 
@@ -92,6 +101,7 @@ CONVERSION_INPUTS = ("input", _scale("scale", True), Input("zero_point", rank=1,
     signatures("input, output zero_point", [*(("fp32", each) for each in STORED), ("fp16", "int8")], PROFILE),
     _check_conversion,
     attrs=[CHANNEL_AXIS, DIALECT],
+    specialize=open_types(_is_quantizable),
     operands=_conversion_operands,
 )
 def quantize(call: Call) -> Array:
@@ -142,12 +152,8 @@ def _layer(call: Call, combine: Callable[..., Array]) -> Array:
     if call.arithmetic.overflow in ("wrap", "saturate"):
         sums = call.arithmetic.round(sums, INT32)
     require_within(sums, INT32.min, INT32.max, "the sum with its bias")
-    # TFLite's uint8 kernels predate per-channel scales, and derive their multiplier in another way.
-    per_tensor = _dialect(call) in ("litert", "litert_optimized") and not call.format("weight").signed
     scales = call["input_scale"], call["weight_scale"], call["output_scale"]
-    return quantization.requantize(
-        sums, *scales, call["output_zp"], call.format(), float32_product=per_tensor, **_options(call)
-    )
+    return quantization.requantize(sums, *scales, call["output_zp"], call.format(), **_options(call))
 
 
 def _channel_operands(call: Call, channel: int) -> dict[str, Array]:

@@ -9,7 +9,9 @@ import numpy as np
 from ...accuracy import rules
 from ...accuracy.expectation import Bounds, build_bounds
 from ...numerics.arrays import Array, Shape, blocks, raw_bits
+from ...numerics.dialects import Requantizer, find_step
 from ...numerics.formats import INT32, IntegerFormat
+from ...numerics.quantization import apply_multiplier
 from ...numerics.rounding import shift_right_rounded
 from ..arguments import INTEGERS, Attribute, Input, Output, signatures, zero_point
 from ..call import Call, error_if, require, require_within
@@ -77,6 +79,27 @@ def _inexact_bounds(call: Call, name: str, expected: Array) -> Bounds:
     )
 
 
+def _dialect_step(call: Call) -> Requantizer | None:
+    """The rule that replaces `rounding_mode`. There is none for a 16-bit multiplier, or for scaling in floats."""
+    if call.arithmetic.dialect is None or not call.attrs["scale32"]:
+        return None
+    step = find_step(call.arithmetic.dialect, "requantize", Requantizer, call.arithmetic.rounding)
+    return step if step.uses_multiplier else None
+
+
+def _scale(call: Call, values: Array, multiplier: Array, shift: Array) -> Array:
+    """The specification's scaling, which reuses the storage of `values`."""
+    values *= multiplier
+    if call.attrs["rounding_mode"] == "DOUBLE_ROUND":
+        # This moves the product 2^30 away from zero first, where the shift is over 31.
+        values += np.sign(values) * np.where(shift > 31, 1 << 30, 0)
+    if call.arithmetic.rounding is not None:
+        return shift_right_rounded(values, shift, call.arithmetic.rounding)
+    values += 1 << (shift - 1)
+    values >>= shift
+    return values
+
+
 def _multiplier_format(attrs: Mapping[str, Any]) -> str:
     return "int32" if attrs["scale32"] else "int16"
 
@@ -119,23 +142,17 @@ def rescale(call: Call) -> Array:
     rows = _read(call, "input").reshape(-1, len(shift))
     input_zero, output_zero = int(_read(call, "input_zp")[0]), int(_read(call, "output_zp")[0])
     _check_values(call, rows, input_zero, shift)
-    format, arithmetic = _output_format(call), call.arithmetic
-    # DOUBLE_ROUND moves the product 2^30 away from zero first, where the shift is over 31.
-    nudge = np.where(shift > 31, 1 << 30, 0) if call.attrs["rounding_mode"] == "DOUBLE_ROUND" else None
+    format, arithmetic, dialect_step = _output_format(call), call.arithmetic, _dialect_step(call)
     result = np.empty(rows.shape, format.dtype)
     for block in blocks(rows.shape):
         channels = block[1]
         values = rows[block].astype(np.int64)
         if input_zero:
             values -= input_zero
-        values *= multiplier[channels]
-        if nudge is not None:
-            values += np.sign(values) * nudge[channels]
-        if arithmetic.rounding is None:
-            values += 1 << (shift[channels] - 1)
-            values >>= shift[channels]
+        if dialect_step is None:
+            values = _scale(call, values, multiplier[channels], shift[channels])
         else:
-            values = shift_right_rounded(values, shift[channels], arithmetic.rounding)
+            values = apply_multiplier(values, multiplier[channels], shift[channels], dialect_step)
         if not call.attrs["scale32"] and arithmetic.overflow is None:
             require_within(values, INT32.min - min(output_zero, 0), INT32.max - max(output_zero, 0), "the scaled value")
         values += output_zero
