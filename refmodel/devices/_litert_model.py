@@ -28,7 +28,7 @@ TENSOR_TYPES = {
 # The interpreter gives no error code, and kernels word a type or rank that they lack in many ways.
 _MISSING_KERNEL = re.compile(
     r"unsupported|not (currently )?support|only support|requires float|Unknown input type|is_supported_type"
-    r"|type [=!]= kTfLite",
+    r"|type [=!]= kTfLite|MaxDimensionCount",
     re.IGNORECASE,
 )
 _SILENT_REFUSAL = re.compile(r"Node number 0 \((REDUCE_\w+|SUM)\) failed to prepare")

@@ -168,13 +168,15 @@ def _transposed_convolution(kernels: Kernels, case: Case) -> Array:
     tosa.refuse_zero_points(case)
     values, weight, (down, across) = case.inputs["input"], case.inputs["weight"], case.attrs["stride"]
     top, bottom, left, right = pad = case.attrs["out_pad"]
-    unsupported_if(max(pad) > 0, "transpose_conv2d with positive out_pad")
     height, width = (values.shape[1] - 1) * down + weight.shape[1], (values.shape[2] - 1) * across + weight.shape[2]
-    shape = len(values), height, width, len(weight)
-    operands = integers(shape), Tensor(weight, constant=True), values, _bias(case, len(weight))
+    shape, bias = (len(values), height, width, len(weight)), _bias(case, len(weight))
+    operands = [integers(shape), Tensor(weight, constant=True), Tensor(values)]
     table = options("TransposeConv", padding=Padding.VALID, strideH=down, strideW=across)
-    whole = kernels("TRANSPOSE_CONV", operands, result(shape, values.dtype), table)
-    return whole[:, -top : height + bottom, -left : width + right]
+    bordered = max(pad) > 0  # the operator adds no border, so that comes afterwards, and the bias after that
+    sums = kernels("TRANSPOSE_CONV", operands if bordered else [*operands, bias], result(shape, values.dtype), table)
+    sums = tosa.padded(sums, [max(amount, 0) for amount in pad])
+    sums = sums[:, max(-top, 0) : min(bottom, 0) or None, max(-left, 0) : min(right, 0) or None]
+    return kernels("ADD", [sums, bias], _output(case), options("Add")) if bordered else sums
 
 
 def _pool(kernels: Kernels, case: Case, op: str, **quantization: Any) -> Array:

@@ -189,6 +189,8 @@ def _transposed_convolution(case: Case, tensors: Tensors) -> Tensor:
 def _max_pool(case: Case, tensors: Tensors) -> Tensor:
     tosa.refuse_ignoring_nan(case)
     values, padding = _windowed_input(case, tensors, tosa.lowest(case.inputs["input"]))
+    if not tosa.is_float(case):  # channels-last, the kernel wants every position to fit in the element's own type
+        values = values.contiguous()
     return _channels_last(functional.max_pool2d(values, case.attrs["kernel"], case.attrs["stride"], padding))
 
 
