@@ -189,13 +189,25 @@ def _guessed(case: Case, output: Shape) -> Iterator[Dimension]:
     for axis, size in enumerate(main.shape):
         axes = {name: axis for name, array in tensors.items() if array.ndim == main.ndim and array.shape[axis] > 1}
         kept = output[axis : axis + 1] == (size,) and len(output) == main.ndim and case.op != "transpose"
-        yield _linked(case, axes, axis if kept and case.attrs.get("axis") != axis else None)
-    if sum(array.size > 1 for array in tensors.values()) > 1:
+        sizes = {tensors[name].shape[axis] for name in axes}
+        if len(sizes) > 1 and (count := math.gcd(*sizes)) > 1:
+            yield Dimension(count, partial(_take_blocks, case, axes, count))
+        else:
+            yield _linked(case, axes, axis if kept and case.attrs.get("axis") != axis else None)
+    if len(tensors) > 1:
         for name, array in tensors.items():
             for axis, size in enumerate(array.shape):
                 same = {other: each.shape.index(size) for other, each in tensors.items() if size in each.shape}
                 yield _linked(case, {name: axis})
                 yield _linked(case, same | {name: axis})
+
+
+def _take_blocks(case: Case, axes: Axes, count: int, keep: Array) -> Case:
+    """For axes that each fall into `count` blocks, as values and their block scales do."""
+    for name, axis in axes.items():
+        places = np.arange(tensors_of(case)[name].shape[axis]).reshape(count, -1)
+        case = _take(case, {name: axis}, places[keep].reshape(-1))
+    return case
 
 
 def _governed(case: Case, output: Shape) -> Iterator[Dimension]:
