@@ -72,7 +72,10 @@ class Averager(Step):
 
 @dataclass(frozen=True)
 class Dialect:
-    """A runtime's rules. None marks an operation for which no rule is established."""
+    """A runtime's rules. None marks an operation for which no rule is established.
+
+    dequantizes_once: False where the runtime was seen to differ from (q - zero point) * scale, rounded once.
+    """
 
     name: str
     summary: str
@@ -81,6 +84,7 @@ class Dialect:
     add: Adder | None = None
     average_pool: Averager | None = None
     requantize_int64: Requantizer | None = None
+    dequantizes_once: bool = True
 
     @property
     def source(self) -> str:
@@ -130,6 +134,7 @@ DIALECTS: Mapping[str, Dialect] = {
             Requantizer(
                 "double", "nearest_up", "observed in ai-edge-litert 2.4.1, not read", "litert_optimized_conv_int8"
             ),
+            dequantizes_once=False,
         ),
         Dialect(
             "xnnpack",
@@ -185,7 +190,7 @@ DIALECTS: Mapping[str, Dialect] = {
 }
 DEFAULT_DIALECT = "litert"
 
-# The step of a dialect that each operator needs. Dequantizing is the same in all of them.
+# The step of a dialect that each operator needs.
 STEP_OF_OPERATOR = {
     "quantize": "quantize",
     "quantized_conv2d": "requantize",
@@ -206,6 +211,8 @@ def get_dialect(dialect: Dialect | str) -> Dialect:
 
 def covers(dialect: str | None, op: str, attrs: Mapping[str, object] | None = None) -> bool:
     """Whether an operator with these attributes can be computed under a dialect. One that needs none always can."""
+    if dialect is not None and op == "dequantize":
+        return get_dialect(dialect).dequantizes_once
     if dialect is None or op not in STEP_OF_OPERATOR:
         return True
     step = getattr(get_dialect(dialect), STEP_OF_OPERATOR[op])

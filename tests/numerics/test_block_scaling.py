@@ -60,6 +60,7 @@ def test_the_verdict_allows_only_what_the_specification_leaves_open():
     assert not passes([-127, -128, 0, 0], [1, 1])
     assert not passes([-127, -127, 0, 0], [2, 1])
     assert not passes([-127, -127, 0, 0], [1, np.nan])
+    assert "element_1 = -1.984375" in str(verify(case, {**evaluate(case), "output": np.int8([-127, 0, 0, 0])}))
 
 
 def test_a_product_of_mixed_formats():

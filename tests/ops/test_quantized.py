@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from target_twins import recording, to_float, whole
 
-from refmodel import Arithmetic, Case, Unpredictable, evaluate, ops, requantize, verify
+from refmodel import Arithmetic, Case, InvalidCase, Unpredictable, evaluate, ops, requantize, verify
 from refmodel.numerics.dialects import DIALECTS, NotEstablished
 
 
@@ -68,6 +68,16 @@ def test_average_pool_agrees_with_fractions(dialect, exclude):
 def test_only_acl_counts_padding():
     with pytest.raises(NotEstablished, match="padding"):
         ops.quantized_avg_pool2d(np.ones((1, 2, 2, 1), np.int8), 1, [2, 2], exclude_padding=False)
+
+
+def test_the_optimized_kernels_are_not_held_to_one_rounding_when_dequantizing():
+    with pytest.raises(NotEstablished, match="litert_optimized"):
+        ops.dequantize(np.int8([1]), 1, arithmetic=Arithmetic(dialect="litert_optimized"))
+
+
+def test_a_subnormal_scale_is_invalid():
+    with pytest.raises(InvalidCase, match="subnormal"):
+        ops.dequantize(np.int8([1]), 2.0**-130)
 
 
 def test_scales_run_along_the_chosen_axis():

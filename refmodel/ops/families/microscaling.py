@@ -62,8 +62,12 @@ def _conversion_bounds(call: Call, name: str, expected: Array) -> Bounds:
 
 
 def _block_at(call: Call, index: tuple[int, ...]) -> dict[str, Array]:
-    # The index may be an element's or a scale's, so only its row is certain.
-    return {"input": call["input"][index[:-1]]}
+    """The index may be an element's or a scale's, so this gives what either would come from."""
+    row, place, size = call["input"][index[:-1]], index[-1], call.attrs["block_size"]
+    largest = np.abs(row).reshape(-1, size).max(1)
+    blocks = sorted(each for each in {place // size, place} if each < len(largest))
+    sizes = {f"input.largest_in_block_{block}": largest[block] for block in blocks}
+    return {"input": row, f"input.element_{place}": row[place], **sizes}
 
 
 @operator(

@@ -45,8 +45,8 @@ def _quantized(
     def check_all(call: Call) -> Any:
         for key in call.inputs:
             if key.endswith("scale"):
-                usable = np.all((call[key] > 0) & np.isfinite(call[key]))
-                error_if(not usable, "scale_not_positive", f"{key} must be positive and finite")
+                usable = np.all((call[key] >= FP32.min_normal) & np.isfinite(call[key]))
+                error_if(not usable, "scale_not_positive", f"{key} must be positive, finite and not subnormal")
         return check(call)
 
     return operator(name, inputs=inputs, signatures=types, check=check_all, standard=False, **traits)
@@ -120,6 +120,8 @@ def quantize(call: Call) -> Array:
 )
 def dequantize(call: Call) -> Array:
     """(input - zero_point) * scale, rounded once. There is one scale, or one per index of `axis`."""
+    if not covers(call.arithmetic.dialect, call.op):
+        raise NotEstablished(f"the rule for dequantize is not established in the dialect {call.arithmetic.dialect}")
     return call.round((widen(call["input"]) - _along_axis(call, "zero_point")) * widen(_along_axis(call, "scale")))
 
 
