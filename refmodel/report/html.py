@@ -1,20 +1,103 @@
-"""The report: one offline HTML file."""
+"""The report: one offline HTML file. Verdicts are reached in Python; the templates only lay them out."""
 
+import base64
+import hashlib
 import os
 from collections.abc import Sequence
+from dataclasses import dataclass
+from importlib.resources import files
 from pathlib import Path
 
-from jinja2 import Environment
+from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from .. import __version__
+from ..errors import BadArgument
 from ..vectors.publishing import replace_file
-from .results import Run
+from .changes import CHANGES, compare_runs, input_differences
+from .grouping import Group, group_cases, summary_of
+from .matrix import WORST_FIRST, budget_text, build_matrix
+from .payload import case_rows, pack
+from .results import Run, shorten
+from .verdicts import RunVerdict, counted, describe_filters, judge_run, profile_order, suite_scope
 
-_PAGE = """<!doctype html><meta charset="utf-8"><title>refmodel report</title>
-{% for run in runs %}<h1>{{ run.device }}</h1>{% for case in run.cases %}
-<h2>{{ case.id }}: {{ case.outcome }}</h2><pre>{{ case.message }}</pre>{% endfor %}{% endfor %}"""
+_SCRIPTS = ("elements.js", "charts.js", "detail.js", "cases.js", "page.js")
 
 
-def write_report(runs: Run | Sequence[Run], path: str | os.PathLike[str]) -> None:
+@dataclass(frozen=True)
+class Column:
+    """A run as the page shows it. `letter` stands for it where there are several, and `source` names its file."""
+
+    number: int
+    letter: str
+    source: str
+    run: Run
+    verdict: RunVerdict
+    groups: list[Group]
+
+
+def write_report(runs: Run | Sequence[Run], path: str | os.PathLike[str], sources: Sequence[str] = ()) -> None:
     """Render the runs, and replace the file in one step."""
-    page = Environment(autoescape=True).from_string(_PAGE).render(runs=[runs] if isinstance(runs, Run) else runs)
-    replace_file(Path(path), page.encode(errors="backslashreplace"))
+    replace_file(Path(path), render_report(runs, sources).encode(errors="backslashreplace"))
+
+
+def render_report(runs: Run | Sequence[Run], sources: Sequence[str] = ()) -> str:
+    """Several runs stand side by side, and of exactly two the page also says what changed. Merge shards first."""
+    runs = [runs] if isinstance(runs, Run) else list(runs)
+    if not runs:
+        raise BadArgument("a report needs at least one run")
+    columns = [
+        Column(number, _letter(number), source, run, judge_run(run), group_cases(run, _letter(number) + "-"))
+        for number, (run, source) in enumerate(zip(runs, sources or [""] * len(runs), strict=True))
+    ]
+    changes = compare_runs(*runs) if len(runs) == 2 else {}
+    profiles = sorted({name for column in columns for name in column.verdict.profiles}, key=profile_order)
+    script = "\n".join(map(_asset, _SCRIPTS))
+    return (
+        _environment()
+        .get_template("report.html")
+        .render(
+            columns=columns,
+            profiles=[name for name in profiles if any(_has_row(column, name) for column in columns)],
+            matrix=build_matrix(runs),
+            changes=changes,
+            input_differences=input_differences(runs),
+            payload=pack(case_rows(runs, [column.groups for column in columns], changes)),
+            style=_asset("report.css"),
+            script=script,
+            script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+        )
+    )
+
+
+def _has_row(column: Column, profile: str) -> bool:
+    """Profiles that nobody claims or tests share one line under the table."""
+    verdict = column.verdict.profiles.get(profile)
+    return verdict is not None and (bool(verdict.counts) or profile in (column.run.claimed or ()))
+
+
+def _letter(number: int) -> str:
+    return chr(ord("A") + number % 26) + str(number // 26 or "")
+
+
+def _asset(name: str) -> str:
+    return files(__package__).joinpath("templates", name).read_text("utf-8")
+
+
+def _environment() -> Environment:
+    environment = Environment(
+        loader=PackageLoader(__package__),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters.update(budget=budget_text, counted=counted, number="{:,}".format, shorten=shorten)
+    environment.globals.update(
+        CHANGES=CHANGES,
+        OUTCOMES=WORST_FIRST,
+        describe_filters=describe_filters,
+        suite_scope=suite_scope,
+        summary_of=summary_of,
+        version=__version__,
+    )
+    return environment

@@ -1,0 +1,80 @@
+"""The operator × format matrix."""
+
+import math
+import re
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from .results import CaseResult, Run
+
+WORST_FIRST = ("failed", "error", "not_run", "waived", "unsupported", "passed")
+NO_FORMAT = "other"
+
+
+@dataclass(frozen=True)
+class Cell:
+    """outcome: the worst among its cases. budget: the largest share of its permitted error that any used."""
+
+    outcome: str
+    counts: Counter[str]
+    budget: float | None
+    by_specification: bool
+
+
+@dataclass(frozen=True)
+class Matrix:
+    """`rows` holds, for each operator, each run's cells by format. Operators with failures come first."""
+
+    formats: list[str]
+    rows: dict[str, list[dict[str, Cell]]]
+
+
+def build_matrix(runs: Sequence[Run]) -> Matrix:
+    sorted_cases: dict[str, list[dict[str, list[CaseResult]]]] = defaultdict(lambda: [defaultdict(list) for _ in runs])
+    for number, run in enumerate(runs):
+        for case in run.cases:
+            sorted_cases[case.op][number][column_of(case)].append(case)
+    rows = {
+        op: [{format: _cell(cases) for format, cases in each.items()} for each in by_run]
+        for op, by_run in sorted_cases.items()
+    }
+    formats = {format for by_run in rows.values() for cells in by_run for format in cells}
+
+    def failures_first(op: str) -> tuple[bool, str]:
+        return not any(cell.outcome in ("failed", "error") for cells in rows[op] for cell in cells.values()), op
+
+    return Matrix(sorted(formats, key=_format_order), {op: rows[op] for op in sorted(rows, key=failures_first)})
+
+
+def column_of(case: CaseResult) -> str:
+    """The first input's format. A column for every combination would make the matrix seventy wide."""
+    return case.formats.partition("-")[0] or NO_FORMAT
+
+
+def budget_text(budget: float | None) -> str:
+    """Only an error of none reads 0%, and only one within its bound reads as a percentage."""
+    if budget is None:
+        return ""
+    if budget <= 1:
+        return f"{math.ceil(round(100 * budget, 9)) or int(budget > 0)}%"
+    if budget < 10:
+        return f"{math.ceil(10 * budget) / 10}×"
+    return f"{budget:.0f}×" if budget < 999 else ">999×"
+
+
+def _cell(cases: list[CaseResult]) -> Cell:
+    counts = Counter(case.outcome for case in cases)
+    return Cell(
+        min(counts, key=WORST_FIRST.index),
+        counts,
+        max((case.budget_used for case in cases if case.budget_used is not None), default=None),
+        all(case.by_specification for case in cases),
+    )
+
+
+def _format_order(name: str) -> tuple[int, int, str]:
+    """Bool, integers, fixed point, floats and then the rest, each by width."""
+    kinds = ("bool", "u?int", "u?fixed", "fp|bf|tf", "")
+    width = re.search(r"[0-9]{1,3}", name)
+    return next(rank for rank, kind in enumerate(kinds) if re.match(kind, name)), int(width[0]) if width else 0, name

@@ -1,0 +1,186 @@
+"""What a run shows: overall, and for each profile and extension."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from ..target.description import EXTENDED_PROFILES, is_offered
+from .results import BAD_OUTCOMES, CaseResult, Run, shorten
+
+PROFILES = ("PRO-INT", "PRO-FP")
+RULES_NAMED = 3
+
+_SUITE_SCOPES = {
+    "smoke": "a quick check of a few cases for each operator and type; sign off on standard or deep",
+    "standard": "the suite for signing off",
+    "deep": "the standard suite, drawn several times over",
+    "errors": "invalid cases only: it shows what the device refuses, and nothing of its arithmetic",
+}
+
+
+@dataclass(frozen=True)
+class ProfileVerdict:
+    """status: `conformant`; `failing`; `open`, where nothing disproves conformance but the run does not show it;
+    `unsupported`, `unclaimed` or `untested`. `notes` are the reasons, and whatever else qualifies the status.
+    """
+
+    name: str
+    status: str
+    counts: Counter[str]
+    notes: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class RunVerdict:
+    """status: `failed`, `incomplete`, `qualified` (passed, with reservations) or `passed`."""
+
+    status: str
+    summary: str
+    reservations: tuple[str, ...]
+    profiles: dict[str, ProfileVerdict]
+
+
+def judge_run(run: Run) -> RunVerdict:
+    profiles = _judge_profiles(run)
+    counts = run.counts
+    reservations = [*_gaps(run), *_filter_notes(run), *_case_notes(run.cases)]
+    untested = [
+        each.name for each in profiles.values() if each.status == "untested" and each.name in (run.claimed or ())
+    ]
+    if untested:
+        reservations.append(f"claimed but not tested: {', '.join(untested)}")
+    if counts["failed"] or counts["error"]:
+        status = "failed"
+    elif not run.ok or _is_partial_shard(run):
+        status = "incomplete"
+    else:
+        status = "qualified" if reservations else "passed"
+    summary = ", ".join([f"{counts['passed']:,} of {counted(len(run.cases), 'case')} passed", *_failures(run.cases)])
+    return RunVerdict(status, summary, tuple(reservations), profiles)
+
+
+def suite_scope(suite: str) -> str:
+    """How much passing this suite says."""
+    return _SUITE_SCOPES.get(suite, "not a built-in suite, so a verdict covers only the cases that it holds")
+
+
+def profiles_tested(case: CaseResult, claimed: Sequence[str] | None = None) -> list[str]:
+    """A case that needs an extension counts for the extension, not for the bare profile.
+
+    With `claimed`, only the alternatives that the claim covers count.
+    """
+    names = []
+    for alternative in case.profiles:
+        if claimed is None or is_offered((alternative,), claimed):
+            parts = alternative.split("+")
+            names += [part for part in parts if part.startswith("EXT-")] or parts
+    return list(dict.fromkeys(names))
+
+
+def profile_order(name: str) -> tuple[int, str]:
+    known = [*PROFILES, *EXTENDED_PROFILES]
+    return known.index(name) if name in known else len(known), name
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def describe_filters(run: Run) -> list[str]:
+    return [
+        f"{key} {', '.join(map(str, value)) if isinstance(value, list | tuple) else value}"
+        for key, value in run.filters.items()
+    ]
+
+
+def _judge_profiles(run: Run) -> dict[str, ProfileVerdict]:
+    required: dict[str, list[CaseResult]] = defaultdict(list)
+    offered: Counter[str] = Counter()
+    for case in run.cases:
+        offered.update(profiles_tested(case))
+        for name in profiles_tested(case, run.claimed):
+            required[name].append(case)
+    doubts = [*_gaps(run), *_unattributed(run)]
+    verdicts: dict[str, ProfileVerdict] = {}
+    for name in sorted({*PROFILES, *EXTENDED_PROFILES, *offered, *(run.claimed or ())}, key=profile_order):
+        cases = required[name]
+        status, notes = _judge_profile(run, name, cases, doubts)
+        if cases and offered[name] > len(cases):
+            notes.append(f"leaves out {counted(offered[name] - len(cases), 'case')} that also need something unclaimed")
+        bases = EXTENDED_PROFILES.get(name, ())
+        if status == "conformant" and bases and all(verdicts[base].status != "conformant" for base in bases):
+            notes.append(f"extends {' or '.join(bases)}, which this run does not show to conform")
+        verdicts[name] = ProfileVerdict(name, status, Counter(case.outcome for case in cases), tuple(notes))
+    return verdicts
+
+
+def _judge_profile(run: Run, name: str, cases: list[CaseResult], doubts: list[str]) -> tuple[str, list[str]]:
+    if run.claimed is not None and name not in run.claimed:
+        return "unclaimed", []
+    if not cases:
+        return "untested", []
+    notes = [*_failures(cases), *_case_notes(cases), *doubts]
+    notes += [] if all(_spares(run, key, name) for key in run.filters) else _filter_notes(run)
+    if any(case.outcome == "error" or (case.outcome == "failed" and case.by_specification) for case in cases):
+        return "failing", notes
+    if all(case.outcome == "unsupported" for case in cases):
+        return "unsupported", notes
+    return "open" if notes else "conformant", notes
+
+
+def _spares(run: Run, key: str, profile: str) -> bool:
+    """Whether a filter leaves a profile all its cases: it chose that profile, or everything that is claimed."""
+    chosen = run.filters[key]
+    if not isinstance(chosen, list | tuple):
+        return False
+    if key == "target profiles":
+        return run.claimed is not None and all(name in chosen for name in run.claimed)
+    return key == "profile" and profile in chosen
+
+
+def _failures(cases: Iterable[CaseResult]) -> list[str]:
+    counts = Counter(case.outcome for case in cases)
+    wordings = {"failed": f"{counts['failed']:,} failed", "error": counted(counts["error"], "error")}
+    return [text for outcome, text in wordings.items() if counts[outcome]]
+
+
+def _case_notes(cases: Sequence[CaseResult]) -> list[str]:
+    outcomes = ("not_run", "waived", "unsupported")
+    counts = Counter(case.outcome for case in cases)
+    notes = [f"{counts[outcome]:,} {outcome.replace('_', ' ')}" for outcome in outcomes if counts[outcome]]
+    rules = Counter(case.rule for case in cases if not case.by_specification)
+    if rules:
+        named = [shorten(rule, 80) for rule, _ in rules.most_common(RULES_NAMED) if rule]
+        listing = f" ({'; '.join(named)}{'; …' if len(rules) > RULES_NAMED else ''})" if named else ""
+        notes.append(f"{rules.total():,} not judged by the specification’s rule{listing}")
+    return notes
+
+
+def _filter_notes(run: Run) -> list[str]:
+    return [f"filtered by {shorten(text, 200)}" for text in describe_filters(run)]
+
+
+def _gaps(run: Run) -> list[str]:
+    """The ways in which results are missing without a trace, so that any profile may be short of cases."""
+    gaps = list(run.problems)
+    if run.shard and _is_partial_shard(run):
+        gaps.append(f"only shard {run.shard[0]} of {run.shard[1]}")
+    if not run.finished:
+        gaps.append("the run did not finish")
+    if run.set_size is not None and len(run.cases) < run.set_size:
+        gaps.append(f"covers {len(run.cases):,} of the set’s {run.set_size:,} cases")
+    return gaps
+
+
+def _is_partial_shard(run: Run) -> bool:
+    return run.shard is not None and run.shard[1] > 1
+
+
+def _unattributed(run: Run) -> list[str]:
+    """A case that went wrong and names no profile, such as a whole graph, could belong to any."""
+    count = sum(
+        case.outcome in BAD_OUTCOMES or (case.op == "graph" and case.outcome != "passed")
+        for case in run.cases
+        if not case.profiles
+    )
+    return [f"{counted(count, 'case')} of no known profile did not pass"] if count else []
