@@ -2,6 +2,8 @@
 
 It loads in every pytest run on the machine. This module, `options` and `recognition` therefore import only pytest
 and the standard library, and the rest is imported when a vector set turns up.
+
+PYTEST_DONT_REWRITE: a program that has imported this before it calls `pytest.main` would otherwise be warned.
 """
 
 from pathlib import Path

@@ -17,6 +17,5 @@ def assert_conforms(
         raise AssertionError(f"{case.id or case.op} breaks the rule {case.expected_error!r}, so no output is legal")
     verdict = verify(case, outputs, policy, arithmetic)
     if not verdict.ok:
-        raise AssertionError(
-            f"{verdict.subject} failed\n{explain(case, outputs, verdict, DEFAULT_DIAGNOSIS)['message']}"
-        )
+        message = explain(case, outputs, verdict, DEFAULT_DIAGNOSIS, arithmetic)["message"]
+        raise AssertionError(f"{verdict.subject} failed\n{message}")

@@ -11,6 +11,7 @@ from ..accuracy.expectation import Expectation
 from ..accuracy.verdict import Verdict
 from ..devices._calling import Reply, Traits
 from ..errors import RefmodelError
+from ..numerics.arithmetic import Arithmetic
 from ..ops.case import Case
 from ..ops.preparation import complete
 from ..ops.verification import expectations_of, judge_outputs
@@ -65,7 +66,8 @@ def _decide(entry: Entry, device: OpenDevice, target: Target, diagnosis_seconds:
     offered = replace(case, inputs=dict(case.inputs), attrs=dict(case.attrs), expected_error=None)
     if case.expected_error is not None:
         return _judge_refusal(case, device.ask(offered))
-    expectations = expectations_of(case, target.policy_for(case), target.arithmetic_for(case))
+    arithmetic = target.arithmetic_for(case)
+    expectations = expectations_of(case, target.policy_for(case), arithmetic)
     if not expectations:
         raise RefmodelError("it has no outputs to judge")
     with suppress(RefmodelError):  # a stored case is complete, and can be run where its operator is not loaded
@@ -75,7 +77,9 @@ def _decide(entry: Entry, device: OpenDevice, target: Target, diagnosis_seconds:
         return _failure(f"the device refused a valid case: {reply.message}")
     if reply.kind != "outputs":
         return _without_outputs(reply)
-    return _judge(case, reply.outputs, expectations, diagnosis_seconds)
+    verdict = judge_outputs(case, reply.outputs, expectations)
+    fields = _verdict_fields(verdict, expectations)
+    return fields if verdict.ok else fields | explain(case, reply.outputs, verdict, diagnosis_seconds, arithmetic)
 
 
 def _judge_refusal(case: Case, reply: Reply) -> Fields:
@@ -96,30 +100,25 @@ def _failure(message: str) -> Fields:
     return {"outcome": "failed", "message": message.removesuffix(": "), "group": message.partition(":")[0]}
 
 
-def _judge(case: Case, outputs: object, expectations: Mapping[str, Expectation], diagnosis_seconds: float) -> Fields:
-    verdict = judge_outputs(case, outputs, expectations)
+def _verdict_fields(verdict: Verdict, expectations: Mapping[str, Expectation]) -> Fields:
     other_rules = dict.fromkeys(each.rule for each in expectations.values() if not each.by_specification)
-    fields: Fields = {
+    return {
         "outcome": "passed" if verdict.ok else "failed",
         "budget_used": None if verdict.budget_used is None else float(f"{verdict.budget_used:.4g}"),
         "by_specification": not other_rules,
         "rule": "; ".join(other_rules),
+        "detail": failure_detail(verdict, expectations),
     }
-    if verdict.ok:
-        return fields
-    return (
-        fields | {"detail": failure_detail(verdict, expectations)} | explain(case, outputs, verdict, diagnosis_seconds)
-    )
 
 
-def explain(case: Case, outputs: object, verdict: Verdict, seconds: float) -> Fields:
+def explain(case: Case, outputs: object, verdict: Verdict, seconds: float, arithmetic: Arithmetic | None) -> Fields:
     """The message of a failure, with its diagnosis if there is time for one."""
     message = "\n".join(str(output) for output in verdict.outputs if not output.ok)
     if not seconds:
         return {"message": message}
     from ..analysis.diagnosis import diagnose  # here, so that a run without failures never pays for it
 
-    diagnosis = diagnose(case, outputs, verdict, seconds=seconds)
+    diagnosis = diagnose(case, outputs, verdict, seconds=seconds, arithmetic=arithmetic)
     return {
         "message": f"{message}\n{diagnosis}".rstrip(),
         "causes": tuple(Cause(cause.key, cause.text) for cause in diagnosis.causes),
