@@ -121,7 +121,8 @@ def explain(case: Case, outputs: object, verdict: Verdict, seconds: float, arith
     diagnosis = diagnose(case, outputs, verdict, seconds=seconds, arithmetic=arithmetic)
     return {
         "message": f"{message}\n{diagnosis}".rstrip(),
-        "causes": tuple(Cause(cause.key, cause.text) for cause in diagnosis.causes),
+        "causes": tuple(Cause(cause.key, cause.text, cause.behaviour) for cause in diagnosis.causes),
+        "suspects": tuple(cause.key for cause in diagnosis.suspects),
         "pattern": diagnosis.pattern,
         "group": diagnosis.group,
     }

@@ -212,7 +212,8 @@ def test_a_suite_by_name_on_a_socket_worker(runs):
     write_device("far", "Path('ran here').touch()")
     with socket.create_server(("127.0.0.1", 0)) as listener:
         program = (
-            "import socket, sys; from execnet.script import socketserver as server; import execnet.gateway_base as base;"
+            "import socket, sys; from execnet.script import socketserver as server; "
+            "import execnet.gateway_base as base;"
             "server.execmodel = base.get_execmodel('thread');"
             "server.startserver(socket.socket(fileno=int(sys.argv[1])), loop=False)"
         )
