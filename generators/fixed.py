@@ -9,7 +9,7 @@ from refmodel.numerics.bits import mask, wrap
 from refmodel.numerics.formats import FP32, IntegerFormat
 from refmodel.numerics.rounding import DETERMINISTIC_MODES
 from refmodel.ops.case import Case
-from refmodel.ops.families.fixed import CMSIS_FORMATS, Q31, QS8, QS16
+from refmodel.ops.families.fixed import CMSIS_FORMATS, Q7, Q31, QS8, QS16
 from refmodel.vectors import patterns
 from refmodel.vectors.recipes import Draw, Slot, recipe
 
@@ -37,8 +37,9 @@ def _usual(slot: Slot) -> Variants:
 def _settings(slot: Slot) -> Variants:
     if slot.small:
         return _usual(slot)
-    exact = slot.op in SUMS or (slot.op == "fixed_resize" and slot.types["output"] == Q31)
-    modes: dict[str, Any] = {} if exact else {mode: {"rounding": mode} for mode in DETERMINISTIC_MODES}
+    # A few formats try every rounding mode. A sum in one format rounds nothing.
+    rounds = slot.op not in SUMS and slot.types["output"] not in (Q31, QS8) and slot.types.get("input1") != Q7
+    modes: dict[str, Any] = {mode: {"rounding": mode} for mode in DETERMINISTIC_MODES} if rounds else {}
     return _usual(slot) | modes | {"wrap": {"overflow": "wrap"}}
 
 

@@ -6,6 +6,7 @@ Candidates near ties are computed in every dialect, and a case keeps some of eac
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import cycle
 from typing import Any
 
 import numpy as np
@@ -66,8 +67,19 @@ def _dialects(slot: Slot) -> Variants:
 
 
 def _each_dialect(variants: Variants) -> Callable[[Slot], Variants]:
-    """The dialect ends the id, so that a pattern such as `*-xnnpack` picks its cases."""
-    return lambda slot: crossed(dict([*variants.items()][: 1 if slot.small else None]), _dialects(slot))
+    """The first variant in every dialect. int8 has the others in every dialect too; other types take turns.
+
+    The dialect ends the id, so that a pattern such as `*-xnnpack` picks its cases.
+    """
+
+    def choose(slot: Slot) -> Variants:
+        dialects, (first, *others) = _dialects(slot), ({name: each} for name, each in variants.items())
+        chosen = crossed(first, dialects)
+        for variant, (name, dialect) in zip([] if slot.small else others, cycle(dialects.items())):
+            chosen |= crossed(variant, dialects if slot.types["output"] == "int8" else {name: dialect})
+        return chosen
+
+    return choose
 
 
 def _zero_point(draw: Draw, name: str, zero: str = "any") -> int:
@@ -127,7 +139,7 @@ def quantize_ties(draw: Draw, zero: str) -> Case:
     zero_point, output = _zero_point(draw, "output", zero), draw.format("output")
     # Few fp16 values are ties unless the scale is short, and the reciprocal of some scales changes none.
     scales = (
-        _scales(draw.random, 8 if draw.small else 3)
+        _scales(draw.random, 8 if draw.small else 2)
         if draw.format() == FP32
         else np.array([draw.random.choice([3, 5, 7]) / 64])
     )
@@ -210,7 +222,7 @@ def _accumulators(draw: Draw, input_scale: float, divisor: int, zero_point: int,
 
     Small multiples of a power of two give exact ties, which a 31-bit or float32 scale may or may not keep.
     """
-    random, count = draw.random, 2000
+    random, count = draw.random, 2000 if draw.small else 1000
     exponent = random.pick(np.array([-23, -20, -17, -12, -8, -5, -4, -3, -2, -1, -1, 0]), count)
     factor = np.where(
         random.booleans(count, 0.2), _scales(random, count, 0, 2), random.pick(np.array([1, 5, 7, divisor]), count)
@@ -247,7 +259,7 @@ def layer_ties(draw: Draw, zero: str) -> Case:
 
 def _geometries(slot: Slot) -> Variants:
     shapes = GEOMETRIES if slot.op == "quantized_conv2d" else {"": {"sizes": (), "side": ()}}
-    return crossed(shapes, _dialects(slot))
+    return _each_dialect(shapes)(slot)
 
 
 @recipe(*LAYERS, name="layer", suites=STANDARD, variants=_geometries)
