@@ -22,7 +22,6 @@ from ..ops.preparation import prepare
 from ..ops.verification import expectations_of
 from .excerpts import Excerpt, excerpt_of
 from .fault_catalogue import faults_of
-from .fault_groups import SUMS
 from .fault_model import KINDS, Mutation, Tensors, Trial
 from .patterns import traits_of
 
@@ -204,7 +203,7 @@ class _Inquiry:
     def _has_time(self, mutation: Mutation, trial: Trial) -> bool:
         needed = self.evaluation_seconds if trial is self.trial else 0.0
         if mutation.pace:
-            terms = _terms(trial)
+            terms = trial.terms
             needed += terms * (
                 trial.output.size * _SECONDS_PER_PRODUCT + (mutation.pace == "steps") * _SECONDS_PER_STEP
             )
@@ -273,15 +272,6 @@ def _radius(expectation: Expectation) -> Array:
         return np.zeros(expectation.shape)
     radius = np.nan_to_num((widen(bounds.high) - widen(bounds.low)) / 2, posinf=0.0)
     return np.where(bounds.flags & UNCONSTRAINED, np.inf, radius)
-
-
-def _terms(trial: Trial) -> int:
-    """The length of one dot product."""
-    if trial.op == "avg_pool2d":
-        return math.prod(trial.attrs["kernel"])
-    if trial.op == "reduce_sum" or trial.op not in SUMS.split():
-        return int(trial.call[trial.operands[0]].shape[trial.attrs.get("axis", -1)])
-    return int(trial.call["A"].shape[2] if trial.op == "matmul" else trial.call["weight"].size // trial.shape[-1])
 
 
 def _keys(causes: tuple[Cause, ...]) -> str:

@@ -9,7 +9,7 @@ from ..ops.registry import Operator, operators
 from .fault_model import KINDS, MUTATIONS, Fault, Scope, is_on_path, main_argument
 
 # Within a kind, causes are named in the order of their definition, so general mutations come first.
-_MODULES = "rounding integers floats sums rescale ordering functions windows layout bits targets"
+_MODULES = "rounding integers floats sums rescale ordering functions windows resize layout bits targets"
 
 
 def catalogue() -> list[Fault]:

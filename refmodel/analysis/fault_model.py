@@ -1,5 +1,6 @@
 """What a fault is: a mutation of the reference device, confined to one operator's datapath."""
 
+import math
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -16,6 +17,7 @@ from ..ops.call import Call
 from ..ops.case import flatten, unflatten
 from ..ops.engine import run
 from ..ops.registry import Operator
+from .fault_groups import REDUCTIONS
 
 # Each kind, and whether its faults act alike at every position, so that an excerpt of a case can rule them out.
 # Where several causes fit a failure, the earlier kind is named first: it takes less to go wrong.
@@ -77,6 +79,18 @@ class Trial:
     def first(self) -> Array:
         return self[self.operands[0]]
 
+    @property
+    def terms(self) -> int:
+        """How many inputs go into one output."""
+        inputs, attrs = self.call.inputs, self.attrs
+        if "weight" in inputs:
+            return int(inputs["weight"].size // self.shape[-1])
+        if "kernel" in attrs:
+            return math.prod(attrs["kernel"])
+        if "A" in inputs or self.op in REDUCTIONS.split():
+            return int(inputs[self.operands[0]].shape[attrs.get("axis", -1)])
+        return 1
+
     def variant(self, inputs: Mapping[str, Any] = {}, attrs: Mapping[str, Any] = {}) -> "Trial":
         """The trial with some arguments replaced. Nothing is checked, and the outputs keep their shapes."""
         call = replace(self.call, inputs={**self.call.inputs, **inputs}, attrs={**self.attrs, **attrs})
@@ -84,7 +98,10 @@ class Trial:
 
     def run(self, inputs: Mapping[str, Any] = {}, attrs: Mapping[str, Any] = {}, **arithmetic: Any) -> Tensors:
         """The outputs of a variant, under other `Arithmetic` settings if any are given."""
-        call = self.variant(inputs, attrs).call
+        variant = self.variant(inputs, attrs)
+        if self.operator.family == "functions" and any(each.dtype == np.float64 for each in inputs.values()):
+            return {self.name: variant.unrounded}  # 16-bit functions may be looked up by code, which this input lacks
+        call = variant.call
         if arithmetic:
             call = replace(call, arithmetic=call.arithmetic.updated(arithmetic))
         try:

@@ -19,7 +19,7 @@ _ONE_INTEGER = f"abs negate bitwise_not clz cast clamp table rescale resize argm
 
 # By (bit, level). Low bits are what tolerances and shifts hide, and high ones what small test values never set.
 _RESULTS = {
-    (0, 0): [on("*", ">int >bool"), on(_EXACT_FLOAT, ">float >fp8")],
+    (0, 0): [on("* -const_shape", ">int >bool"), on(_EXACT_FLOAT, ">float >fp8")],
     (0, 1): [on(f"{COMPARISONS} {LOGICAL} logical_not reduce_all reduce_any cast", ">bool")],
     (14, 0): [on(f"{MOVERS} {EXTREMES}", ">int16")],
     (16, 0): [on(_INEXACT_FLOAT, ">fp32")],

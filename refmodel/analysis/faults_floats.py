@@ -10,6 +10,7 @@ from ..numerics.encoding import encode, is_nan, is_subnormal
 from ..numerics.formats import FloatFormat, Format
 from .fault_groups import COMPARISONS, EXTREMES, FUNCTIONS, MOVERS, PRODUCTS, SUMS, TRANSFORMS
 from .fault_model import (
+    Behaviour,
     Change,
     Tensors,
     Trial,
@@ -213,13 +214,24 @@ def sign_by_subtraction(trial: Trial) -> Array:
     return np.where((values < 0) | (trial.op == "negate"), 0.0 - values, values)
 
 
+def _flushing(mode: str) -> Behaviour:
+    def behaviour(trial: Trial) -> Tensors:
+        flush = replacing(is_subnormal, _ZERO)
+        outputs = (mode != "flush_outputs" and trial.with_inputs(flush, trial.call.inputs)) or trial.reference
+        if mode == "flush_inputs":
+            return outputs
+        return {name: flush(values, trial.call.format(name)) for name, values in outputs.items()}
+
+    return behaviour
+
+
 _FLUSHABLE = f"{ARITHMETIC} {EXACT_UNARY} {FUNCTIONS} {EXTREMES} pow matmul reduce_sum identity"
 for _mode, _what in (("flush", "inputs and results"), ("flush_inputs", "inputs"), ("flush_outputs", "results")):
     define(
         _mode.replace("flush", "flushes"),
         "subnormals",
         f"flushes subnormal {_what} to zero",
-        of_arithmetic(subnormals=_mode),
+        _flushing(_mode),
         *[on(_FLUSHABLE, "float", permitted=MAY_FLUSH), on("cast", "float>float", permitted=MAY_FLUSH)]
         * (_mode == "flush"),
         *[on(f"cast argmax {PRODUCTS} max_pool2d {MOVERS}", "fp8")] * (_mode == "flush_inputs"),
@@ -258,7 +270,8 @@ define(
     "subnormals",
     "gives subnormal inputs an exponent that is one too low",
     lambda trial: trial.with_inputs(lambda x, format: np.where(is_subnormal(x, format), widen(x) / 2, widen(x))),
-    on(f"{ARITHMETIC} log rsqrt reciprocal", FLOATS),
+    on(f"{ARITHMETIC} rsqrt reciprocal", FLOATS),
+    on("log", "fp16 fp32"),  # in bf16 the bound is wider than ln 2
     on("cast", "fp16>fp32 bf16>fp32 fp8e4m3 fp8e5m2"),
     on("matmul conv2d", "fp8"),
 )

@@ -27,7 +27,7 @@ from .fault_model import (
 
 SATURATING = (
     on("rescale", ">int8 >int16"),
-    on("negate", "int8 int16"),
+    on("negate", "int8"),
     on("avg_pool2d", "int8"),
     on("cast", "float>int8 float>int16 float>int32"),
     on(f"{QUANTIZING} {FIXED} fixed_from_float"),
@@ -40,6 +40,7 @@ define(
     "wraps on overflow",
     of_arithmetic(overflow="wrap"),
     *SATURATING,
+    on("negate", "int16"),
     on("*", ">int", scored=False),
     instead="the specification saturates",
 )
@@ -71,6 +72,7 @@ define(
     of_outputs(lambda values, format: np.minimum(values, format.max - 1)),
     *SATURATING,
     on("add sub abs reduce_sum", "int32"),
+    on("negate", "int16"),
     on("*", ">int", scored=False),
 )
 define(

@@ -1,5 +1,6 @@
 """Faults of multiply-accumulate units: accumulators, products, zero points, bias and lost terms."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -50,11 +51,24 @@ def _exact_sums(a: Array, b: Array) -> Array:
 
 def of_sums(change: Callable[[Array], Array]) -> Behaviour:
     """A change to each integer dot product, before the bias."""
-    return of_arithmetic(accumulator=Summing(lambda a, b: change(_exact_sums(a, b))))
+
+    def behaviour(trial: Trial) -> Tensors | Array:
+        if trial.op not in PRODUCTS.split():
+            return trial.run(accumulator=Summing(lambda a, b: change(_exact_sums(a, b))))
+        bias = trial["bias"] if "bias" in trial.call.inputs else 0
+        return change(widen(trial.output) - bias) + bias
+
+    return behaviour
 
 
-def of_products(reduce: Callable[[Array], Array]) -> Behaviour:
-    """`reduce` sums the last axis of the exact products, in its own faulty way."""
+def of_products(reduce: Callable[[Array], Array], harmless: int = 0) -> Behaviour:
+    """`reduce` sums the last axis of the exact products in a faulty way, unless all are below `harmless`."""
+
+    def behaviour(trial: Trial) -> Tensors | None:
+        pairs = zip(trial.operands[:2], _zero_point_names(trial), strict=False)
+        if harmless and math.prod(int(np.abs(trial[name] - trial[zero][0]).max()) for name, zero in pairs) < harmless:
+            return None
+        return trial.run(accumulator=Summing(dot))
 
     def dot(a: Array, b: Array) -> Array:
         columns = np.swapaxes(b, -1, -2)[..., None, :, :]
@@ -62,7 +76,7 @@ def of_products(reduce: Callable[[Array], Array]) -> Behaviour:
         parts = [reduce(a[..., start : start + step, None, :] * columns) for start in range(0, a.shape[-2], step)]
         return widen(np.concatenate(parts, axis=-2))
 
-    return of_arithmetic(accumulator=Summing(dot))
+    return behaviour
 
 
 def _define_width(width: int, accumulators: list[Scope], results: list[Scope]) -> None:
@@ -129,12 +143,20 @@ def _saturated_pairs(products: Array) -> Array:
     return np.asarray(np.clip(pairs, -(2**15), 2**15 - 1).sum(-1))
 
 
-for _key, _text, _reduce, _path in (
-    ("products_16_bits", "keeps 16 bits of each product", lambda each: wrapped(each, 16).sum(-1), "int8"),
-    ("products_23_bits", "keeps 23 bits of each product", lambda each: wrapped(each, 23).sum(-1), "int16"),
-    ("pairs_saturate", "saturates each pair of products to 16 bits, as PMADDUBSW does", _saturated_pairs, "int8"),
+for _key, _text, _reduce, _harmless, _path in (
+    ("products_16_bits", "keeps 16 bits of each product", lambda each: wrapped(each, 16).sum(-1), 2**15, "int8"),
+    ("products_23_bits", "keeps 23 bits of each product", lambda each: wrapped(each, 23).sum(-1), 2**22, "int16"),
+    (
+        "pairs_saturate",
+        "saturates each pair of products to 16 bits, as PMADDUBSW does",
+        _saturated_pairs,
+        2**14,
+        "int8",
+    ),
 ):
-    define(_key, "accumulator", _text, of_products(_reduce), on(f"{PRODUCTS} {LAYERS}", _path), pace="products")
+    define(
+        _key, "accumulator", _text, of_products(_reduce, _harmless), on(f"{PRODUCTS} {LAYERS}", _path), pace="products"
+    )
 
 
 def _running_sum(name: str) -> Behaviour:
@@ -148,7 +170,7 @@ for _name, _scopes in {
         on("reduce_sum", "bf16"),
     ],
     "bf16": [on(f"{PRODUCTS} avg_pool2d", "bf16 fp16 fp8"), on("reduce_sum", "bf16 fp16"), on("mx_matmul")],
-    "fp32": [on("matmul depthwise_conv2d reduce_sum", "fp32", permitted=ANY_ORDER)],
+    "fp32": [on("matmul reduce_sum", "fp32", permitted=ANY_ORDER)],
 }.items():
     _text = f"rounds each product to {_name} and sums them in order in {_name}"
     _scopes.append(on(SUMS, "float fp8", scored=False))
@@ -261,7 +283,7 @@ for _key, _kind, _text, _change, _paths in (
         "first_bias_for_all",
         "addressing",
         "uses the first bias for every channel",
-        lambda bias, _: bias[:1],
+        lambda bias, _: np.full_like(bias, bias[0]),
         "int float",
     ),
 ):

@@ -1,4 +1,4 @@
-"""Faults of sliding windows and of resampling: stride, dilation, padding, divisors and coordinates."""
+"""Faults of sliding windows: stride, dilation, padding and divisors."""
 
 import math
 from collections.abc import Callable
@@ -11,7 +11,7 @@ from ..numerics.casting import cast
 from ..numerics.rounding import divide_rounded
 from ..ops.families.pooling import pool, window_counts
 from .fault_groups import CONVOLUTIONS, POOLS, SLIDING
-from .fault_model import Behaviour, Tensors, Trial, define, mutation, on, through, wrapped
+from .fault_model import Behaviour, Tensors, Trial, define, mutation, on, through
 
 WINDOWED = {
     "stride": f"{CONVOLUTIONS} {POOLS}",
@@ -181,123 +181,3 @@ for _key, _kind, _text, _divide, _paths in (
 def reciprocal_via_fp16(trial: Trial) -> Array:
     counts = window_counts(trial.call)
     return np.asarray(trial.unrounded * counts * through(1 / counts, "fp16"))
-
-
-Locate = Callable[[Array, int, int], tuple[Array, Array, Array]]
-"""From positions in units of 1/`up`, `up` and the input's size, to both neighbours and the distance from the first."""
-
-
-def _locate(positions: Array, up: int, size: int) -> tuple[Array, Array, Array]:
-    whole, part = np.divmod(positions, up)
-    return np.clip(whole, 0, size - 1), np.clip(whole + 1, 0, size - 1), part
-
-
-def _resampling(locate: Locate = _locate, is_nearer: Callable[[Array, int], Array] | None = None) -> Behaviour:
-    def behaviour(trial: Trial) -> Array | None:
-        values = trial.first
-        if not np.isfinite(values).all():
-            return None
-        for axis in (1, 2):
-            up, down = trial["scale"][2 * axis - 2 : 2 * axis].tolist()
-            positions = np.arange(trial.shape[axis]) * down + trial["offset"][axis - 1]
-            first, second, part = locate(positions, up, values.shape[axis])
-            if trial.attrs["mode"] == "NEAREST_NEIGHBOR":
-                values = values.take(
-                    np.where(is_nearer(part, up) if is_nearer else 2 * part >= up, second, first), axis
-                )
-            else:
-                weight = part.reshape(-1, *(1,) * (3 - axis))
-                values = values.take(first, axis) * (up - weight) + values.take(second, axis) * weight
-                values = values / up if trial.call.is_float() else values
-        return values
-
-    return behaviour
-
-
-def _past_edge_wraps(positions: Array, up: int, size: int) -> tuple[Array, Array, Array]:
-    first, _, part = _locate(positions, up, size)
-    return first, (positions // up + 1) % size, part
-
-
-def _before_edge_mirrored(positions: Array, up: int, size: int) -> tuple[Array, Array, Array]:
-    return _locate(np.abs(positions), up, size)
-
-
-def _fraction_kept(width: int) -> Locate:
-    def locate(positions: Array, up: int, size: int) -> tuple[Array, Array, Array]:
-        first, second, part = _locate(positions, up, size)
-        dropped = max((up - 1).bit_length() - width, 0)
-        return first, second, part >> dropped << dropped
-
-    return locate
-
-
-def _position_kept(width: int) -> Locate:
-    return lambda positions, up, size: _locate(wrapped(positions, width), up, size)
-
-
-_NEAREST = on("resize", "int float", mode="NEAREST_NEIGHBOR")
-_BILINEAR = on("resize", "int8 int16 float", mode="BILINEAR")
-for _key, _text, _behaviour, _scopes in (
-    (
-        "nearest_ties_down",
-        "takes the earlier of two equally near pixels",
-        _resampling(is_nearer=lambda part, up: 2 * part > up),
-        [_NEAREST],
-    ),
-    ("nearest_floors", "always takes the earlier pixel", _resampling(is_nearer=lambda part, up: part < 0), [_NEAREST]),
-    (
-        "nearest_half_floored",
-        "halves an odd scale downward to find the nearer pixel",
-        _resampling(is_nearer=lambda part, up: (part >= up // 2) & (part > 0)),
-        [_NEAREST],
-    ),
-    ("far_edge_wraps", "reads the first pixel past the last", _resampling(_past_edge_wraps), [_NEAREST, _BILINEAR]),
-    (
-        "near_edge_mirrored",
-        "mirrors coordinates before the first pixel",
-        _resampling(_before_edge_mirrored),
-        [_NEAREST, _BILINEAR],
-    ),
-    ("weights_4_bits", "keeps 4 bits of the interpolation weights", _resampling(_fraction_kept(4)), [_BILINEAR]),
-    (
-        "weights_10_bits",
-        "keeps 10 bits of the interpolation weights",
-        _resampling(_fraction_kept(10)),
-        [on("resize", "int", mode="BILINEAR")],
-    ),
-    ("coordinate_16_bits", "holds the source coordinate in 16 bits", _resampling(_position_kept(16)), [on("resize")]),
-    ("coordinate_24_bits", "holds the source coordinate in 24 bits", _resampling(_position_kept(24)), [on("resize")]),
-    (
-        "offset_axes_swapped",
-        "swaps the height and width of `offset`",
-        lambda trial: _resized_from(trial, trial["offset"][::-1]),
-        [on("resize")],
-    ),
-    (
-        "offset_ignored",
-        "ignores `offset`",
-        lambda trial: _resized_from(trial, 0 * trial["offset"]),
-        [_NEAREST, _BILINEAR],
-    ),
-    (
-        "offset_12_bits",
-        "holds `offset` in 12 bits",
-        lambda trial: _resized_from(trial, wrapped(trial["offset"], 12)),
-        [on("resize")],
-    ),
-):
-    define(_key, "geometry", _text, _behaviour, *_scopes)
-
-
-def _resized_from(trial: Trial, offset: Array) -> Tensors | Array | None:
-    return _resampling()(trial.variant({"offset": offset}))
-
-
-define(
-    "scale_11_bits",
-    "geometry",
-    "holds the scale's denominator in 11 bits",
-    lambda trial: _resampling()(trial.variant({"scale": trial["scale"] & np.array([-1, 2047, -1, 2047])})),
-    on("resize"),
-)

@@ -1,5 +1,6 @@
 """Scoring a vector set: which faulty devices would it fail?"""
 
+import math
 import multiprocessing
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -8,7 +9,6 @@ from dataclasses import asdict, dataclass, field, replace
 from functools import cache, cached_property
 from typing import Any
 
-import numpy as np
 from threadpoolctl import threadpool_limits
 
 from ..accuracy.expectation import Expectation
@@ -171,7 +171,6 @@ class _Examination:
         return expectations
 
     def findings(self, pending: Mapping[Fault, Finding]) -> dict[Fault, Finding]:
-        _ = self.trial.reference  # raises for a case with no defined result
         fails = cache(self._fails)  # a case can lie on two datapaths of one mutation
         found = {}
         for fault, finding in pending.items():
@@ -186,11 +185,12 @@ class _Examination:
         return found
 
     def _fails(self, mutation: Mutation) -> tuple[bool, str]:
+        reference = self.trial.reference  # raises for a case with no defined result
         try:
             outputs = mutation.outputs(self.trial)
         except Exception as error:  # general mutations are applied to users' operators too
             return False, f"{type(error).__name__}: {error}"
-        if outputs is None or all(identical(outputs[name], self.trial.reference[name]) for name in outputs):
+        if outputs is None or all(identical(outputs[name], reference[name]) for name in outputs):
             return False, ""
         verdict = judge_outputs(self.case, outputs, self.expectations)
         malformed = [each.problem for each in verdict.outputs if each.wrong is None]
@@ -203,7 +203,12 @@ def _uncaught(fault: Fault) -> Finding:
 
 
 def _size(case: Case) -> int:
-    return sum(np.size(values) for values in flatten(case.inputs).values())
+    """A measure of the work in a case."""
+    try:
+        trial = Trial(*prepare(case))
+    except (InvalidCase, Unpredictable):
+        return 0
+    return sum(values.size for values in flatten(trial.call.inputs).values()) + math.prod(trial.shape) * trial.terms
 
 
 def _score_all(scorer: _Scorer, ops: list[str], jobs: int, modules: Sequence[str]) -> Iterator[Score]:
