@@ -1,0 +1,56 @@
+"""Recipes for CAST."""
+
+import numpy as np
+
+from refmodel.accuracy.rules import ulp
+from refmodel.numerics.arrays import Array, widen
+from refmodel.numerics.formats import FloatFormat, IntegerFormat
+from refmodel.ops.case import Case
+from refmodel.vectors import patterns
+from refmodel.vectors.patterns import edges, nearest, specials, with_neighbours
+from refmodel.vectors.recipes import Draw, recipe
+
+from .common import amount, from_groups
+from .unary import whole_domain
+
+
+def _boundaries(draw: Draw) -> list[Array]:
+    """Real numbers at which the result changes: the target's own values, its ties, and the ends of its range."""
+    random, source, target, count = draw.random, draw.format("input"), draw.format("output"), amount(draw, 1500)
+    if isinstance(target, FloatFormat):
+        if isinstance(source, FloatFormat):
+            grid = patterns.all_values(target) if target.bits == 8 else patterns.mixed(random, target, count)
+        else:
+            grid = patterns.random_floats(random, target, count, 0, source.bits - 2)
+        values = widen(grid)[np.isfinite(widen(grid))]
+        last_place = float(ulp(np.asarray(target.max), target))
+        tiny = np.array([0.25, 0.5, 1, 1.5, 3, 2**target.fraction_bits - 0.5]) * target.min_positive
+        ends = [target.max + last_place * np.array([0, 0.5, 1, 4]), tiny]
+        return [
+            values,
+            values + np.copysign(ulp(values, target) / 2, values),
+            *(np.append(each, -each) for each in ends),
+        ]
+    if not isinstance(target, IntegerFormat):
+        return [np.ldexp(1.0, np.arange(source.bits - 1))]
+    ends = [np.array([target.min, target.max])[:, None] + np.array([-1, -0.5, 0, 0.5, 1]), np.arange(-3, 3) + 0.5]
+    whole = patterns.random_lengths(random, target, count)
+    return [edges(target) + 0.5, whole + 0.5, whole + random.uniform(0, 1, count), *(each.reshape(-1) for each in ends)]
+
+
+@recipe("cast")
+def boundaries(draw: Draw) -> Case:
+    source = draw.format("input")
+    groups = whole_domain(draw, source)
+    if len(groups) > 1 and source.bits > 1:
+        real = _boundaries(draw)
+        groups += [nearest(each, source) for each in real[1:]]
+        groups += [with_neighbours(nearest(each, source), source) for each in real]
+    if source.bits == 1:
+        groups = [np.tile(specials(source), 9)]
+    if not draw.is_float("output"):
+        groups = [patterns.without_nan(each) for each in groups]
+    if draw.small and len(groups) > 1:
+        few = 40 if source.bits == 8 or not (draw.is_float() or draw.is_float("output")) else 96
+        groups = [groups[0], *patterns.join(draw.random, [[each] for each in groups[1:]], few)]
+    return from_groups(draw, [[each] for each in groups], 256)

@@ -1,0 +1,55 @@
+"""Recipes for FFT2D and RFFT2D."""
+
+import numpy as np
+
+from refmodel.numerics.arrays import Shape
+from refmodel.numerics.formats import FP32
+from refmodel.ops.case import Case
+from refmodel.vectors import patterns
+from refmodel.vectors.recipes import Draw, Slot, recipe
+
+from . import data_sets
+from .common import STANDARD, Variants, crossed, tensor_names
+
+SHAPES = [
+    (1, 1, 1),
+    (3, 1, 2),
+    (3, 2, 1),
+    (5, 2, 2),
+    (2, 4, 8),
+    (2, 8, 4),
+    (1, 16, 32),
+    (1, 1, 512),
+    (1, 512, 1),
+    (1, 64, 2),
+]
+
+
+def _directions(slot: Slot) -> Variants:
+    return {"forward": {}, "inverse": {"inverse": True}} if slot.op == "fft2d" else {"": {}}
+
+
+def _variants(slot: Slot) -> Variants:
+    shapes = [(2, 2, 8)] if slot.small else SHAPES
+    variants: Variants = {"x".join(map(str, shape)): {"shape": shape} for shape in shapes}
+    variants["nan"] = {"shape": (2, 4, 2), "local_bound": True, "spoiled": True}
+    return crossed(_directions(slot), variants)
+
+
+@recipe("fft2d", "rfft2d", variants=_variants)
+def spectrum(draw: Draw, shape: Shape, spoiled: bool = False) -> Case:
+    exponent = draw.random.integer(-90, 90)
+    inputs = {
+        name: patterns.random_floats(draw.random, FP32, shape, exponent - 1, exponent) for name in tensor_names(draw)
+    }
+    if spoiled:
+        inputs["input_real"][0, 0, 1] = np.nan
+    return draw.case(inputs)
+
+
+@recipe("fft2d", "rfft2d", suites=STANDARD, variants=data_sets.DATA_SETS, repeat=False)
+def data_set(draw: Draw, number: int) -> Case:
+    names, batch = tensor_names(draw), 16 if draw.op == "fft2d" else 25
+    position = np.indices((len(names), batch, 64))[2].reshape(len(names), batch, 8, 8)
+    values = data_sets.tensor(number, 0, position, 64 * len(names), data_sets.bound(FP32, FP32), FP32)
+    return draw.case(dict(zip(names, values, strict=True)), data_set=number)

@@ -1,0 +1,176 @@
+"""Recipes for the operators that move data: every kind of value, every rank, and long axes."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from refmodel.numerics.arrays import Array, Shape
+from refmodel.ops.case import Case
+from refmodel.vectors import patterns
+from refmodel.vectors.recipes import Draw, Slot, recipe
+
+from .broadcasting import LONG_AXIS
+from .common import Variants, is_first, with_dynamic
+
+
+def _data(draw: Draw, shape: Shape) -> Array:
+    values = patterns.mixed(draw.random, draw.format(), shape)
+    return values.astype(draw.format().dtype)
+
+
+def _ranks(lowest: int) -> Callable[[Slot], Variants]:
+    def variants(slot: Slot) -> Variants:
+        if slot.small:
+            return with_dynamic(slot, {"": {"shape": (2, 3, 5)}})
+        ranks: Variants = {f"rank{rank}": {"shape": rank} for rank in range(lowest, 7)}
+        ranks["long_axis"] = {"shape": (LONG_AXIS, 1) if slot.format().name == "int8" else (2, 261)}
+        return with_dynamic(slot, ranks) if is_first(slot) else ranks
+
+    return variants
+
+
+def _shape(draw: Draw, shape: Shape | int) -> Shape:
+    return patterns.random_shape(draw.random, shape, 300) if isinstance(shape, int) else shape
+
+
+def _axis(draw: Draw, shape: Shape) -> int:
+    """The long axis if there is one. Otherwise the type combinations share out the axes."""
+    return shape.index(max(shape)) if max(shape) > 257 else draw.operator.signatures.index(draw.signature) % len(shape)
+
+
+@recipe(
+    "concat",
+    variants=lambda slot: (
+        _ranks(1)(slot)
+        | (
+            {}
+            if slot.small
+            else {f"inputs{count}": {"shape": (2, 3), "count": count} for count in (1, 64 if is_first(slot) else 9)}
+        )
+    ),
+)
+def joined(draw: Draw, shape: Shape | int, count: int = 3) -> Case:
+    sizes = _shape(draw, shape)
+    axis = _axis(draw, sizes)
+    lengths = [sizes[axis], *(1 + np.arange(count - 1) % 3).tolist()]
+    parts = tuple(_data(draw, (*sizes[:axis], length, *sizes[axis + 1 :])) for length in lengths)
+    return draw.case({"input1": parts}, {"axis": axis})
+
+
+@recipe("pad", variants=_ranks(1))
+def padded(draw: Draw, shape: Shape | int) -> Case:
+    random, sizes = draw.random, _shape(draw, shape)
+    padding = random.shuffled(np.resize([1, 0, 2, 0, 0, 1] if len(sizes) > 2 else [3, 1, 0, 2], 2 * len(sizes)))
+    if max(sizes) > 257:  # long padding around a short tensor
+        sizes, padding = (1, 3), np.array([0, 0, max(sizes) - 68, max(sizes)])
+    constant = (
+        patterns.random_codes(random, draw.format(), 1) if draw.format().bits > 1 else np.array([len(sizes) != 2])
+    )
+    if draw.is_float() and len(sizes) in (4, 5):
+        constant = np.array([-0.0 if len(sizes) == 4 else np.nan]).astype(draw.format().dtype)
+    return draw.case({"input1": _data(draw, sizes), "padding": padding, "pad_const": constant})
+
+
+@recipe("reshape", variants=_ranks(0))
+def reshaped(draw: Draw, shape: Shape | int) -> Case:
+    sizes = _shape(draw, shape)
+    other = [1, 1] if not sizes else [1, *sizes] if len(sizes) == 1 else [sizes[0] * sizes[-1], *sizes[-2:0:-1]]
+    if draw.operator.signatures.index(draw.signature) % 2:
+        sizes, other = tuple(other), list(sizes)
+    return draw.case({"input1": _data(draw, sizes), "shape": np.array(other, np.int64)})
+
+
+@recipe("reverse", variants=_ranks(1))
+def reversed_axis(draw: Draw, shape: Shape | int) -> Case:
+    sizes = _shape(draw, shape)
+    return draw.case({"input1": _data(draw, sizes)}, {"axis": _axis(draw, sizes)})
+
+
+@recipe("slice", variants=_ranks(1))
+def sliced(draw: Draw, shape: Shape | int) -> Case:
+    size = np.array(_shape(draw, shape))
+    start, rest = (draw.random.shuffled(np.resize([1, 0, 2][: 3 if len(size) < 4 else 2], len(size))) for _ in range(2))
+    if size.max() > 257:  # a start that needs as many bits as the size
+        start, rest = np.where(size > 257, size - 68, 0), np.zeros_like(size)
+    return draw.case({"input1": _data(draw, tuple((start + size + rest).tolist())), "start": start, "size": size})
+
+
+@recipe("tile", variants=_ranks(1))
+def tiled(draw: Draw, shape: Shape | int) -> Case:
+    sizes = (2, 3, 3) if draw.small else _shape(draw, shape)
+    multiples = draw.random.shuffled(np.array([2, 3, 1, 1, 1, 1][: len(sizes)]))
+    if max(sizes) > 257:
+        sizes, multiples = (2, 1), np.array([1, max(sizes)])
+    return draw.case({"input1": _data(draw, sizes), "multiples": multiples})
+
+
+def _transpose_variants(slot: Slot) -> Variants:
+    if slot.small:
+        return {
+            "": {
+                "shape": (2, 3, 5),
+                "perms": [[1, 2, 0], [2, 0, 1]][slot.operator.signatures.index(slot.signature) % 2],
+            }
+        }
+    named = {
+        "012": (4, 4, 4),
+        "021": (2, 33, 17),
+        "120": (3, 3, 3),
+        "0312": (2, 3, 5, 9),
+        "0231": (2, 9, 3, 5),
+        "10": (65, 31),
+    }
+    return _ranks(1)(slot) | {
+        f"perms{order}": {"shape": shape, "perms": [*map(int, order)]} for order, shape in named.items()
+    }
+
+
+@recipe("transpose", variants=_transpose_variants)
+def permuted(draw: Draw, shape: Shape | int) -> Case:
+    sizes = _shape(draw, shape)
+    # One cycle through all the axes: it moves every axis and, from rank 3, is not its own inverse.
+    cycle, perms = draw.random.permutation(len(sizes)), np.zeros(len(sizes), np.int64)
+    perms[cycle] = np.roll(cycle, 1)
+    return draw.case({"input1": _data(draw, sizes)}, {"perms": draw.attrs.get("perms", perms.tolist())})
+
+
+@recipe("identity", "const", variants=_ranks(0))
+def copied(draw: Draw, shape: Shape | int) -> Case:
+    values = _data(draw, _shape(draw, shape))
+    return draw.case({}, {"values": values}) if draw.op == "const" else draw.case({"input1": values})
+
+
+@recipe(
+    "const_shape", variants=lambda slot: {f"rank{rank}": {"rank": rank} for rank in ((4,) if slot.small else (1, 6))}
+)
+def shape_values(draw: Draw, rank: int) -> Case:
+    return draw.case({}, {"values": (draw.random.integers(1, 2**31 - 1, rank) >> 5 * np.arange(rank)).tolist()})
+
+
+def _index_variants(slot: Slot) -> Variants:
+    sizes = (
+        [(2, 7, 5, 3)]
+        if slot.small
+        else [(1, 1, 1, 1), (3, 9, 9, 17), (2, 5, 3, 257), (2, 300, 261, 2), (259, 3, 2, 1)]
+    )
+    if slot.format().bits == 8 and (is_first(slot) or not slot.small):
+        sizes.append((1, 520, 16, 1) if slot.small else (1, LONG_AXIS, 40, 1))
+    return {"x".join(map(str, each)): {"sizes": each} for each in sizes}
+
+
+@recipe("gather", "scatter", variants=_index_variants)
+def indexed(draw: Draw, sizes: tuple[int, int, int, int]) -> Case:
+    """Indexes include the last, the first and every power of two. GATHER's also repeat."""
+    random, (batch, rows, count, channels) = draw.random, sizes
+    wanted = [rows - 1, 0, *(1 << bit for bit in reversed(range((rows - 1).bit_length())))]
+    lists = [
+        list(dict.fromkeys([*wanted[: count - 1], *random.permutation(rows)[: 2 * count].tolist()]))[:count]
+        for _ in range(batch)
+    ]
+    indices = np.array([random.shuffled(np.array(each)) for each in lists])
+    table = _data(draw, (batch, rows, channels))
+    if draw.op == "gather":
+        return draw.case({"values": table, "indices": np.concatenate([indices, indices[:, :2]], 1)})
+    inputs: dict[str, Any] = {"values_in": table, "indices": indices, "input": _data(draw, (batch, count, channels))}
+    return draw.case(inputs)

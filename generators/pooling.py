@@ -1,0 +1,154 @@
+"""Recipes for AVG_POOL2D and MAX_POOL2D."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from refmodel.numerics.arrays import Array, Shape, widen
+from refmodel.numerics.formats import INT8
+from refmodel.ops.case import Case
+from refmodel.vectors import patterns
+from refmodel.vectors.recipes import Draw, Slot, recipe
+
+from . import data_sets
+from .common import STANDARD, Variants, crossed, is_first, is_float, is_integer, nan_modes, with_dynamic, zero_points
+from .convolution import Axis
+from .reduction import contests
+
+GEOMETRIES = {
+    "uneven": (Axis(3, 2, 1, 1, 1, 0), Axis(3, 3, 2, 1, 2, 1)),
+    "uneven_turned": (Axis(2, 4, 3, 1, 1, 3), Axis(4, 2, 1, 1, 0, 1)),
+    "halving": (Axis(4, 2, 2), Axis(9, 2, 2)),
+    "same3x3": (Axis(5, 3, 1, 1, 1, 1), Axis(7, 3, 1, 1, 1, 1)),
+    "skipping": (Axis(3, 1, 4), Axis(3, 2, 5)),
+    "every_count": (Axis(11, 5, 1, 1, 4, 4), Axis(15, 7, 1, 1, 6, 6)),
+    "long_row": (Axis(1, 2), Axis(259, 2, 1, 1, 1, 0)),
+    "long_column": (Axis(257, 3, 1, 1, 1, 1), Axis()),
+}
+EXTREME_AXES = {
+    "stride8191": Axis(2, 2, 8191),
+    "stride8192": Axis(2, 1, 8192),
+    "kernel8191": Axis(2, 8191),
+    "kernel8192_pad8191": Axis(3, 8192, 8192, 1, 8191, 8191),
+}
+
+
+def _attributes(axes: Sequence[Axis]) -> dict[str, Any]:
+    pad = [amount for axis in axes for amount in (axis.before, axis.after)]
+    return {"kernel": [axis.kernel for axis in axes], "stride": [axis.stride for axis in axes], "pad": pad}
+
+
+def _geometry_variants(slot: Slot) -> Variants:
+    if slot.small:
+        names = list(GEOMETRIES)[: 2 if is_first(slot) or slot.format().name == "fp32" else 1]
+        return with_dynamic(slot, {name: {"axes": GEOMETRIES[name], "channels": 3} for name in names})
+    variants: Variants = {name: {"axes": axes} for name, axes in GEOMETRIES.items()}
+    for name, axis in EXTREME_AXES.items() if is_first(slot) else ():
+        variants |= {
+            f"{name}_y": {"axes": (axis, Axis()), "channels": 2},
+            f"{name}_x": {"axes": (Axis(), axis), "channels": 2},
+        }
+    variants |= {f"channels{count}": {"axes": GEOMETRIES["uneven"], "channels": count} for count in (17, 65, 257)}
+    return with_dynamic(slot, variants)
+
+
+def _values(draw: Draw, shape: Shape) -> Array:
+    """The first channel is all negative, so that padding shows if it is read as zero."""
+    random, format = draw.random, draw.format()
+    if draw.is_float():
+        values = widen(patterns.random_floats(random, draw.float_format(), shape, -3, 3))
+    else:
+        values = patterns.mixed(random, format, shape, 0.05 if draw.op == "max_pool2d" else 0.2)
+    values[..., 0] = -np.abs(values[..., 0])
+    if max(shape[1:3]) > 8000:  # only the far end of so long a window can tell whether all of it was read
+        values[..., 0] = np.sort(values[..., 0], None).reshape(shape[:-1]) // 2 - 1
+        values[:, -2:, -2:, 0] = format.max - np.arange(values[0, -2:, -2:, 0].size)[::-1].reshape(
+            values[0, -2:, -2:, 0].shape
+        )
+    return values
+
+
+@recipe("avg_pool2d", "max_pool2d", variants=_geometry_variants)
+def geometry(draw: Draw, axes: Sequence[Axis], channels: int = 5) -> Case:
+    batch = 2 if axes == GEOMETRIES["uneven"] and channels < 10 else 1
+    inputs: dict[str, Any] = {"input": _values(draw, (batch, axes[0].size, axes[1].size, channels))}
+    if draw.op == "avg_pool2d" and draw.format() == INT8:
+        inputs |= {"input_zp": draw.random.integer(-40, -3), "output_zp": draw.random.integer(3, 40)}
+    return draw.case(inputs, _attributes(axes))
+
+
+def _as_windows(draw: Draw, lines: Array, kernel: Shape, pad: int = 0, **inputs: int) -> Case:
+    """Each line as one channel of a single window."""
+    return draw.case({"input": lines.T.reshape(1, *kernel, -1), **inputs}, {"kernel": kernel, "pad": [0, pad, pad, 0]})
+
+
+@recipe("max_pool2d", variants=nan_modes)
+def winners(draw: Draw) -> Case:
+    kernel = (2, 2) if draw.small else (3, 3)
+    return _as_windows(draw, contests(draw, kernel[0] * kernel[1], 0), kernel, 0 if draw.small else 1)
+
+
+def _window_variants(slot: Slot) -> Variants:
+    kernels = (
+        [(2, 3), (7, 7)]
+        if slot.small
+        else [(1, 2), (3, 1), (2, 2), (2, 3), (3, 3), (2, 5), (7, 7), (6, 17), (16, 16), (33, 62), (255, 257)]
+    )
+    variants: Variants = {f"{height}x{width}": {"kernel": (height, width)} for height, width in kernels}
+    return variants | (crossed({"2x3": variants["2x3"]}, {"zp": {"shifted": True}}) if slot.format() == INT8 else {})
+
+
+@recipe("avg_pool2d", where=is_integer, variants=_window_variants)
+def ties(draw: Draw, kernel: Shape, shifted: bool = False) -> Case:
+    """Sums at and beside ties of both signs, and at the format's ends."""
+    random, format, count = draw.random, draw.integer_format(), kernel[0] * kernel[1]
+    lines = 8 if count > 10_000 else 12 if draw.small else 48
+    averages = np.append([format.min, format.max - 1], random.integers(format.min, format.max - 1, lines - 2))
+    extra = np.clip(count // 2 + np.resize([0, 1, -1, 0, 0], lines), 0, count)
+    extra[:2] = 0, count
+    values = averages[:, None] + (np.arange(count) < extra[:, None])
+    room = np.minimum(averages - format.min, format.max - 1 - averages)[:, None]
+    noise = random.integers(-room, room, (lines, count // 2))
+    values[:, : count // 2] += noise
+    values[:, count - count // 2 :] -= noise
+    return _as_windows(draw, values, kernel, **(zero_points(draw, "input_zp", "output_zp") if shifted else {}))
+
+
+@recipe(
+    "avg_pool2d",
+    suites=STANDARD,
+    where=lambda slot: slot.format() == INT8,
+    variants={"low": {"sign": 1}, "high": {"sign": -1}},
+)
+def saturation(draw: Draw, sign: int) -> Case:
+    lines = np.repeat(patterns.all_values(INT8)[:, None], 4, 1)
+    return _as_windows(
+        draw, lines, (2, 2), input_zp=127 if sign > 0 else -128, output_zp=-sign * draw.random.integer(1, 99)
+    )
+
+
+@recipe("avg_pool2d", where=is_float)
+def corners(draw: Draw) -> Case:
+    """Special values and the whole range. Magnitudes leave the sum room in the accumulator's format."""
+    random, format, count = draw.random, draw.float_format(), 24 if draw.small else 500
+    top = min(int(np.frexp(format.max)[1]), 15 if draw.types["acc_type"] == "fp16" else 127) - 3
+    exponents = random.integers(format.min_exponent - 2, top, (count, 1))
+    lines = widen(patterns.random_floats(random, format, (count, 4), exponents - 2, exponents))
+    lines[:5] = [
+        [1, np.nan, 2, 3],
+        [np.inf, 1, -np.inf, 1],
+        [np.inf, 1, 2, 3],
+        [-0.0] * 4,
+        [3 * format.min_positive] * 4,
+    ]
+    return _as_windows(draw, lines.astype(format.dtype), (2, 2))
+
+
+@recipe("avg_pool2d", suites=STANDARD, where=is_float, variants=data_sets.DATA_SETS)
+def data_set(draw: Draw, number: int) -> Case:
+    format, (height, width), channels = draw.float_format(), (5, draw.random.integer(4, 7)), 16
+    _, row, column, channel = np.indices((1, height + 6, width + 8, channels))
+    position = (row % height * width + column % width) * channels + channel
+    values = data_sets.tensor(number, 0, position, height * width, data_sets.bound(format, format), format)
+    return draw.case({"input": values}, {"kernel": [height, width]}, data_set=number)

@@ -1,0 +1,54 @@
+"""Recipes for RESIZE."""
+
+from refmodel.ops.case import Case
+from refmodel.vectors import patterns
+from refmodel.vectors.recipes import Draw, Slot, recipe
+
+from .common import Variants, crossed, is_first
+
+# Per axis: input size, scale numerator and denominator, offset, and the largest border wanted.
+GEOMETRIES = {
+    "half_pixel": ((3, 4, 2, -1, 1), (4, 3, 2, -2, 2)),
+    "ties": ((4, 2, 3, 1, 1), (2, 2, 1, -1, 1)),
+    "finest": ((3, 2048, 1023, -2048, 2047), (2, 2047, 682, -5, 2046)),
+    "identity": ((3, 1, 1, 0, 0), (17, 1, 1, 0, 0)),
+    "corners_aligned": ((4, 7, 3, 0, 0), (3, 9, 2, 0, 0)),
+    "shrinking": ((33, 2, 31, 3, 0), (20, 3, 7, 1, -4)),
+    "cropping": ((19, 5, 3, 79, 4), (20, 4, 4, 2, -61)),
+    "magnifying": ((2, 256, 1, 0, 0), (1, 1, 1, 0, 0)),
+    "single_pixel": ((1, 3, 1, -3, 2), (1, 2, 1, -1, 1)),
+    "large_denominator": ((40, 2048, 32767, 32767, 0), (18, 1025, 2731, 16, -14000)),
+}
+LONGEST = (16383, 2047, 2048, 0, 0)
+
+
+def _variants(slot: Slot) -> Variants:
+    names = list(GEOMETRIES)[: (2 if slot.is_float() else 3) if slot.small else None]
+    variants: Variants = {name: {"axes": GEOMETRIES[name]} for name in names}
+    if (is_first(slot) or slot.format("output").name == "int8") and not slot.small:
+        variants |= {"widest": {"axes": ((1, 1, 1, 0, 0), LONGEST)}, "tallest": {"axes": (LONGEST, (1, 1, 1, 0, 0))}}
+    if not slot.is_float():
+        return variants
+    if slot.small:
+        return {
+            "bilinear": variants["half_pixel"] | {"mode": "BILINEAR"},
+            "nearest": variants["ties"] | {"mode": "NEAREST_NEIGHBOR"},
+        }
+    return crossed({"bilinear": {"mode": "BILINEAR"}, "nearest": {"mode": "NEAREST_NEIGHBOR"}}, variants)
+
+
+@recipe("resize", variants=_variants)
+def sampling(draw: Draw, axes: tuple[tuple[int, int, int, int, int], ...]) -> Case:
+    # The border shrinks until the output has a whole size.
+    border = [most - ((size - 1) * up - offset + most) % down for size, up, down, offset, most in axes]
+    channels = 1 if LONGEST in axes else 2 if draw.small else draw.random.choice([3, 5, 9])
+    shape = (1 + (axes == GEOMETRIES["ties"]), axes[0][0], axes[1][0], channels)
+    if draw.is_float():
+        # The bound is a share of the largest input, so all are near it, wherever in the range that is.
+        format = draw.float_format()
+        exponent = draw.random.integer(format.min_exponent + 12, -format.min_exponent - 4)
+        values = patterns.random_floats(draw.random, format, shape, exponent - 1, exponent)
+    else:
+        values = patterns.mixed(draw.random, draw.format(), shape)
+    scale = [part for axis in axes for part in axis[1:3]]
+    return draw.case({"input": values, "scale": scale, "offset": [axis[3] for axis in axes], "border": border})
