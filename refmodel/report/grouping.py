@@ -4,8 +4,9 @@ import re
 from collections import Counter, defaultdict
 from dataclasses import dataclass
 
+from ..analysis.common_causes import common_causes
 from .matrix import WORST_FIRST
-from .results import CaseResult, Run, shorten
+from .results import CaseResult, Cause, Run, shorten
 
 TITLE_LIMIT = 400
 
@@ -16,7 +17,7 @@ _NUMBER = re.compile(r"0x[0-9a-f]+|(?<![A-Za-z0-9])[0-9]+")
 class Group:
     """Cases with one outcome and one reason for it. The best example comes first.
 
-    explained: whether the diagnosis found a cause for each.
+    explained: whether the title is a cause that reproduces the output of each. rivals: other causes that do.
     """
 
     key: str
@@ -24,6 +25,7 @@ class Group:
     title: str
     explained: bool
     cases: tuple[CaseResult, ...]
+    rivals: tuple[str, ...] = ()
 
     @property
     def operators(self) -> list[tuple[str, int]]:
@@ -32,14 +34,21 @@ class Group:
 
 def group_cases(run: Run, prefix: str = "") -> list[Group]:
     """Failures come first; among them, those with a cause; then the largest. Keys are `prefix` and a number."""
-    members: dict[tuple[str, str], list[CaseResult]] = defaultdict(list)
+    failed = [case for case in run.cases if case.outcome == "failed"]
+    keys = [[cause.key for cause in case.causes] for case in failed]
+    chosen = common_causes(keys, [case.suspects for case in failed])
+    cause_of = {case.id: key for case, key in zip(failed, chosen, strict=True) if key}
+    members: dict[tuple[str, str, str], list[CaseResult]] = defaultdict(list)
     for case in run.cases:
-        if case.outcome != "passed":
+        if case.id in cause_of:
+            members[case.outcome, cause_of[case.id], ""].append(case)
+        elif case.outcome != "passed":
             # Messages that differ only in a size or an address have one reason.
             reason = _reason(case) if case.outcome in ("failed", "waived") else _NUMBER.sub("#", _reason(case))
-            members[case.outcome, reason].append(case)
+            members[case.outcome, "", reason].append(case)
     groups = [
-        _group(f"{prefix}{number}", sorted(cases, key=_best_example)) for number, cases in enumerate(members.values())
+        _group(f"{prefix}{number}", cause, sorted(cases, key=_best_example))
+        for number, ((_, cause, _), cases) in enumerate(members.items())
     ]
     return sorted(groups, key=lambda each: (WORST_FIRST.index(each.outcome), not each.explained, -len(each.cases)))
 
@@ -51,15 +60,25 @@ def summary_of(case: CaseResult) -> str:
     return shorten(case.detail[0].problem if case.detail else _headline(case), TITLE_LIMIT)
 
 
-def _group(key: str, cases: list[CaseResult]) -> Group:
+def _group(key: str, cause: str, cases: list[CaseResult]) -> Group:
     first = cases[0]
-    title = _reason(first) if first.outcome == "waived" else shorten(_reason(first), TITLE_LIMIT)
-    return Group(key, first.outcome, title, all(case.causes for case in cases), tuple(cases))
+    if not cause:
+        title = _reason(first) if first.outcome == "waived" else shorten(_reason(first), TITLE_LIMIT)
+        return Group(key, first.outcome, title, False, tuple(cases))
+    # The other causes that fit every case are just as likely.
+    shared = [each for each in first.causes if all(_fits(each, case) for case in cases)]
+    shared.sort(key=lambda each: each.key != cause)
+    title, *rivals = (f"the device {each.behaviour}" if each.behaviour else each.key for each in shared)
+    return Group(key, first.outcome, shorten(title, TITLE_LIMIT), True, tuple(cases), tuple(rivals))
+
+
+def _fits(cause: Cause, case: CaseResult) -> bool:
+    return cause.key in case.suspects or any(cause.key == each.key for each in case.causes)
 
 
 def _reason(case: CaseResult) -> str:
     if case.outcome == "failed":
-        return case.group or " or ".join(cause.key for cause in case.causes) or f"wrong results from {case.op}"
+        return case.group or f"wrong results from {case.op}"
     return (case.outcome == "waived" and case.waiver) or _headline(case)
 
 
@@ -71,6 +90,6 @@ def _headline(case: CaseResult) -> str:
     return line.removeprefix(f"{case.id}: ").removeprefix(f"{case.id} ")
 
 
-def _best_example(case: CaseResult) -> tuple[int, int, str]:
+def _best_example(case: CaseResult) -> tuple[bool, int, int, str]:
     """The fewer causes fit a case, and the more elements they account for, the more it says."""
-    return len(case.causes), -sum(output.wrong for output in case.detail), case.id
+    return not case.causes, len(case.causes), -sum(output.wrong for output in case.detail), case.id

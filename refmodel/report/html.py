@@ -18,7 +18,7 @@ from .grouping import Group, group_cases, summary_of
 from .matrix import WORST_FIRST, budget_text, build_matrix
 from .payload import case_rows, pack
 from .results import Run, shorten
-from .verdicts import RunVerdict, counted, describe_filters, judge_run, profile_order, suite_scope
+from .verdicts import TOSA_PROFILES, RunVerdict, counted, describe_filters, judge_run, profile_order, suite_scope
 
 _SCRIPTS = ("elements.js", "charts.js", "detail.js", "cases.js", "page.js")
 
@@ -95,6 +95,7 @@ def _environment() -> Environment:
     environment.globals.update(
         CHANGES=CHANGES,
         OUTCOMES=WORST_FIRST,
+        TOSA_PROFILES=TOSA_PROFILES,
         describe_filters=describe_filters,
         suite_scope=suite_scope,
         summary_of=summary_of,

@@ -23,10 +23,14 @@ MESSAGE_LIMIT = 20_000
 
 @dataclass(frozen=True)
 class Cause:
-    """An explanation that reproduces a wrong output. `key` is the same for the same bug in any case."""
+    """An explanation that reproduces a wrong output.
+
+    key: the same for the same bug in any case. text: the whole claim. behaviour: completes "the device ...".
+    """
 
     key: str
     text: str
+    behaviour: str = ""
 
 
 @dataclass(frozen=True)
@@ -78,7 +82,8 @@ class CaseResult:
     budget_used: the largest share of its permitted error that an element used; None under an exact rule.
     rule: what judged it, where that was not the specification's rule.
     waiver: the reason given for waiving it.
-    causes, pattern, group: the diagnosis. Failures with the same `group` are shown together.
+    causes, pattern: the diagnosis. Failures without a cause are shown together if they have the same `group`.
+    suspects: the keys of causes that fit, but on too little evidence unless other failures bear them out.
     """
 
     id: str
@@ -92,6 +97,7 @@ class CaseResult:
     rule: str = ""
     waiver: str = ""
     causes: tuple[Cause, ...] = ()
+    suspects: tuple[str, ...] = ()
     pattern: str = ""
     group: str = ""
     rerun: str = ""

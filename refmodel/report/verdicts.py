@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from ..target.description import EXTENDED_PROFILES, is_offered
 from .results import BAD_OUTCOMES, CaseResult, Run, shorten
 
-PROFILES = ("PRO-INT", "PRO-FP")
+TOSA_PROFILES = ("PRO-INT", "PRO-FP", *EXTENDED_PROFILES)
 RULES_NAMED = 3
 
 _SUITE_SCOPES = {
@@ -43,7 +43,7 @@ class RunVerdict:
 def judge_run(run: Run) -> RunVerdict:
     profiles = _judge_profiles(run)
     counts = run.counts
-    reservations = [*_gaps(run), *_filter_notes(run), *_case_notes(run.cases)]
+    reservations = [*gaps_in(run), *_filter_notes(run), *_case_notes(run.cases)]
     untested = [
         each.name for each in profiles.values() if each.status == "untested" and each.name in (run.claimed or ())
     ]
@@ -51,7 +51,7 @@ def judge_run(run: Run) -> RunVerdict:
         reservations.append(f"claimed but not tested: {', '.join(untested)}")
     if counts["failed"] or counts["error"]:
         status = "failed"
-    elif not run.ok or _is_partial_shard(run):
+    elif not run.ok or gaps_in(run):
         status = "incomplete"
     else:
         status = "qualified" if reservations else "passed"
@@ -78,8 +78,7 @@ def profiles_tested(case: CaseResult, claimed: Sequence[str] | None = None) -> l
 
 
 def profile_order(name: str) -> tuple[int, str]:
-    known = [*PROFILES, *EXTENDED_PROFILES]
-    return known.index(name) if name in known else len(known), name
+    return TOSA_PROFILES.index(name) if name in TOSA_PROFILES else len(TOSA_PROFILES), name
 
 
 def counted(count: int, noun: str) -> str:
@@ -100,9 +99,9 @@ def _judge_profiles(run: Run) -> dict[str, ProfileVerdict]:
         offered.update(profiles_tested(case))
         for name in profiles_tested(case, run.claimed):
             required[name].append(case)
-    doubts = [*_gaps(run), *_unattributed(run)]
+    doubts = [*gaps_in(run), *_unattributed(run)]
     verdicts: dict[str, ProfileVerdict] = {}
-    for name in sorted({*PROFILES, *EXTENDED_PROFILES, *offered, *(run.claimed or ())}, key=profile_order):
+    for name in sorted({*TOSA_PROFILES, *offered, *(run.claimed or ())}, key=profile_order):
         cases = required[name]
         status, notes = _judge_profile(run, name, cases, doubts)
         if cases and offered[name] > len(cases):
@@ -121,7 +120,8 @@ def _judge_profile(run: Run, name: str, cases: list[CaseResult], doubts: list[st
         return "untested", []
     notes = [*_failures(cases), *_case_notes(cases), *doubts]
     notes += [] if all(_spares(run, key, name) for key in run.filters) else _filter_notes(run)
-    if any(case.outcome == "error" or (case.outcome == "failed" and case.by_specification) for case in cases):
+    # An error, such as a damaged vector, or a failure under the user's own rule leaves conformance open.
+    if any(case.outcome == "failed" and case.by_specification for case in cases):
         return "failing", notes
     if all(case.outcome == "unsupported" for case in cases):
         return "unsupported", notes
@@ -160,20 +160,16 @@ def _filter_notes(run: Run) -> list[str]:
     return [f"filtered by {shorten(text, 200)}" for text in describe_filters(run)]
 
 
-def _gaps(run: Run) -> list[str]:
+def gaps_in(run: Run) -> list[str]:
     """The ways in which results are missing without a trace, so that any profile may be short of cases."""
     gaps = list(run.problems)
-    if run.shard and _is_partial_shard(run):
+    if run.shard and run.shard[1] > 1:
         gaps.append(f"only shard {run.shard[0]} of {run.shard[1]}")
     if not run.finished:
         gaps.append("the run did not finish")
-    if run.set_size is not None and len(run.cases) < run.set_size:
+    if not run.filters and len(run.cases) < (run.set_size or 0):
         gaps.append(f"covers {len(run.cases):,} of the set’s {run.set_size:,} cases")
     return gaps
-
-
-def _is_partial_shard(run: Run) -> bool:
-    return run.shard is not None and run.shard[1] > 1
 
 
 def _unattributed(run: Run) -> list[str]:

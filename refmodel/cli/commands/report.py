@@ -11,7 +11,7 @@ from ...report.changes import CHANGES, compare_runs
 from ...report.html import write_report
 from ...report.results import Run, read_results, write_results
 from ...report.shards import merge_shards
-from ...report.verdicts import judge_run
+from ...report.verdicts import gaps_in, judge_run
 
 
 def command(
@@ -37,7 +37,7 @@ def command(
     write_report(runs, output, _short_names([name for name, _ in named]))
     _print_summary(named)
     print(f"Report: {output}")
-    if any(run.problems or not run.finished or (check and not run.ok) for run in runs):
+    if any(gaps_in(run) or (check and not run.ok) for run in runs):
         raise typer.Exit(1)
 
 

@@ -9,7 +9,7 @@ function worstTable(worst) {
       html("td", {}, `[${index.join(", ")}]`),
       html("td", {}, expected),
       html("td", { class: "got" }, actual),
-      html("td", { class: "wide" }, legal),
+      html("td", { class: legal?.length > 36 ? "wide" : "" }, legal),
       html("td", { class: "wide" }, Object.entries(inputs).map(([name, value]) => html("span", {}, html("i", {}, name), ` ${value} `))),
     ),
   );
@@ -21,7 +21,7 @@ function outputDetail(output) {
   const facts = [output.format, output.rule && `rule: ${output.rule}`].filter(Boolean).join(" · ");
   const charts = [histogram(output), wrongMap(output), bitChart(output)].filter(Boolean);
   return [
-    html("p", {}, html("b", {}, output.name), `: ${output.problem} `, html("span", { class: "muted" }, facts)),
+    html("p", {}, html("b", {}, output.name), `: ${output.problem} `, html("span", { class: "muted" }, facts && `(${facts})`)),
     charts.length > 0 && html("div", { class: "charts" }, charts),
     output.worst && worstTable(output.worst),
   ];
@@ -44,6 +44,7 @@ function rerunLine(command) {
 
 function caseDetail(result) {
   const note = (name, text) => text && html("p", { class: "finding" }, html("b", {}, `${name}: `), text);
+  const [cause, ...rivals] = result.causes ?? [];
   const message = result.message && html("pre", {}, result.message);
   const facts = [
     result.budget ? `Error budget used: ${result.budget}` : result.outcome === "passed" && "Passed",
@@ -53,8 +54,10 @@ function caseDetail(result) {
     "div",
     { class: "detail" },
     note("Waived", result.waiver),
-    (result.causes ?? []).map((cause, place) => note(place ? "Or" : "Cause", cause.text)),
-    !result.causes && note("Pattern", result.pattern),
+    note("Cause", cause?.text),
+    note("Or the device", rivals.map((rival) => rival.behaviour ?? rival.text).join("; or ")),
+    note("Pattern", result.pattern && `the errors are ${result.pattern}`),
+    note("Would fit, on too little evidence in this case alone", result.suspects?.join(", ")),
     result.by_specification === false && note("Not the specification’s rule", result.rule ?? "chosen by the user"),
     (result.detail ?? []).map(outputDetail),
     result.detail && message ? html("details", {}, html("summary", {}, "Message as text"), message) : message,
