@@ -167,19 +167,17 @@ def _misses(table: Table, observations: Sequence[Observation], limit: float = np
 def _neighbours(subject: Subject, table: Table) -> Iterator[tuple[str, dict[Any, Table]]]:
     """For each setting, the tables that differ in just that one, by its value. None is its default."""
     summation = table["accumulator"]
+    format = get_float_format(summation.get("format", FP32))
     choices: dict[str, Sequence[Any]]
     if "block" in summation:
-        format, others = (
-            get_float_format(summation.get("format", FP32)),
-            tuple(set(DETERMINISTIC_MODES) - {"toward_zero"}),
-        )
+        roundings = (None, *(mode for mode in DETERMINISTIC_MODES if mode != "toward_zero"))
         bits, most = summation["alignment_bits"], most_alignment_bits(summation["block"])
         choices = {
-            "operands": (None, ["tf32"]) if subject.format("A") == FP32 else (None,),
+            "operands": (None, ("tf32",)) if subject.format("A") == FP32 else (None,),
             "format": (None, "fp16", "bf16"),
             "result_bits": (None, *range(format.fraction_bits - 1, 6, -1)),
-            "rounding": (None, *sorted(others)),
-            "alignment_rounding": (None, *sorted(others)),
+            "rounding": roundings,
+            "alignment_rounding": roundings,
             "alignment_bits": range(most, max(min(bits, _span(subject)[1]) - 3, -1), -1),
             "subnormals": FLUSHING,
             "min_exponent": (None, *_floors(subject, format)),
@@ -194,14 +192,8 @@ def _neighbours(subject: Subject, table: Table) -> Iterator[tuple[str, dict[Any,
             "overflow": (None, "saturate"),
         }
     for key, values in choices.items():
-        yield (
-            key,
-            {
-                value if key != "operands" else str(value): {**table, "accumulator": _set(summation, key, value)}
-                for value in values
-            },
-        )
-    narrows = not get_float_format(subject.format("output")).holds(get_float_format(summation.get("format", FP32)))
+        yield key, {value: {**table, "accumulator": _set(summation, key, value)} for value in values}
+    narrows = not get_float_format(subject.format("output")).holds(format)
     last = {"rounding": ROUNDINGS if narrows else (None,), "subnormals": FLUSHING, "overflow": (None, "saturate")}
     for key, values in last.items():
         yield f"the output's {key}", {value: _set(table, key, value) for value in values}

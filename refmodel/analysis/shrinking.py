@@ -16,7 +16,8 @@ from ..accuracy.expectation import Expectation
 from ..accuracy.judging import same_bits
 from ..accuracy.verdict import OutputVerdict, Verdict
 from ..devices import Device
-from ..errors import BadArgument, RefmodelError, Unsupported
+from ..errors import BadArgument, InvalidCase, RefmodelError, Unpredictable, Unsupported
+from ..numerics.dialects import NotEstablished
 from ..ops.case import Case
 from ..ops.engine import expect
 from ..ops.preparation import complete
@@ -98,6 +99,8 @@ class _Search:
     def __init__(self, case: Case, device: Device, target: Target, max_calls: int) -> None:
         if case.expected_error:
             raise NothingToShrink(f"{case.id} is invalid on purpose, and only a wrong result can be shrunk")
+        if case.op == "graph":
+            raise NothingToShrink(f"{case.id or 'the case'} is a graph, and only a single operator can be shrunk")
         if not target.claims(case):
             raise NothingToShrink(f"the target does not claim {case.id or case.op}")
         # A target may pick cases by id, so what it says of the original holds for every candidate.
@@ -105,8 +108,11 @@ class _Search:
         self.device, self.target, self.max_calls = device, target, max_calls
         self.calls = self.attempts = 0
         self.tried: set[bytes] = set()
-        self.case = complete(case)
-        expectations = expect(self.case, self.policy, self.arithmetic)
+        try:
+            self.case = complete(case)
+            expectations = expect(self.case, self.policy, self.arithmetic)
+        except (InvalidCase, Unpredictable, NotEstablished) as error:
+            raise NothingToShrink(f"{case.id or case.op} has no defined result: {error}") from error
         if case.stored is not None and self.arithmetic is None:
             self._check_rules(case.id, case.stored(), expectations)
         try:

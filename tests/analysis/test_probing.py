@@ -13,7 +13,7 @@ from refmodel.analysis.probing import PROBED, consensus, probe
 from refmodel.cli.main import build_app
 from refmodel.devices import find_device
 from refmodel.errors import BadArgument, BadFile
-from refmodel.numerics.dialects import DIALECTS, covers
+from refmodel.numerics.dialects import DIALECTS, NotEstablished
 from refmodel.numerics.matrix_unit import UNITS
 from refmodel.target import load_target
 from refmodel.target.reading import parse_target
@@ -28,10 +28,13 @@ def hidden(only=None, **settings):
     arithmetic = Arithmetic(**settings)
 
     def device(case):
-        if not covers(arithmetic.dialect, case.op) or not (only or {}).items() <= case.dtypes.items():
+        if not (only or {}).items() <= case.dtypes.items():
             raise Unsupported
         attrs = {name: value for name, value in case.attrs.items() if name != "dialect"}
-        return evaluate(replace(case, attrs=attrs), arithmetic)
+        try:
+            return evaluate(replace(case, attrs=attrs), arithmetic)
+        except NotEstablished as error:
+            raise Unsupported from error
 
     return device
 
@@ -204,7 +207,7 @@ OWN_UNITS = [
     ("bf16", {"block": 16, "alignment_bits": 25}),
     ("bf16", {"block": 2, "alignment_bits": 25}),
     ("bf16", {"block": 8, "alignment_bits": 30, "alignment_rounding": "nearest_even", "subnormals": "flush"}),
-    ("fp32", {"block": 6, "alignment_bits": 27, "operands": ["tf32"], "min_exponent": -130}),
+    ("fp32", {"block": 6, "alignment_bits": 27, "operands": ("tf32",), "min_exponent": -130}),
     ("fp16", {"block": 8, "alignment_bits": 12, "format": "fp16", "rounding": "nearest_even"}),
     ("fp32", {"format": "fp32"}),
     ("fp32", {"format": "fp32", "order": "pairwise", "fused": False, "rounding": "toward_zero"}),
