@@ -10,11 +10,14 @@ from refmodel.accuracy.expectation import Expectation, exact_bounds
 from refmodel.accuracy.judging import describe_legal, judge
 from refmodel.numerics.arrays import Array, widen
 from refmodel.numerics.encoding import describe
+from refmodel.numerics.formats import get_float_format
 from refmodel.ops.case import Case
 
 LISTED = (
     "fp32_dot_product_bound",
     "special_values_mode",
+    "fp8_bias_floor",
+    "on_the_bound",
     "bf16_one_ulp",
     "integer_cast_truncation",
     "cast_overflow_in_range",
@@ -41,9 +44,10 @@ class Probe:
     def __str__(self) -> str:
         legal = describe_legal((self.ours.bounds or exact_bounds(self.ours.expected)).part((0,)), self.ours.format)
         verdict = "accept" if self.we_accept else "refuse"
+        value, bound = describe(self.value[0], self.ours.format), self.arm.bounds
         return (
-            f"element {self.position}: we alone {verdict} {describe(self.value[0], self.ours.format)}; legal is {legal}; "
-            f"Arm has {self.arm.result[0]!r} and {None if self.arm.bounds is None else self.arm.bounds[0]!r}, as {self.arm.settings['mode']}"
+            f"element {self.position}: we alone {verdict} {value}; legal is {legal}; "
+            f"Arm has {self.arm.result.tolist()} and {None if bound is None else bound.tolist()}"
         )
 
 
@@ -69,7 +73,20 @@ def explain_settings(op: str, shipped: dict[str, Any], specified: dict[str, Any]
     return None
 
 
+def with_specified_bias_floor(case: Case, arm: Reference) -> Reference | None:
+    """Arm's bounds, had its model raised a small bias to the input format's smallest normal and not the output's."""
+    if "bias" not in case.inputs or arm.bounds is None:
+        return None
+    size = np.abs(widen(case.inputs["bias"]))
+    specified, used = (np.maximum(size, get_float_format(case.dtypes[name]).min_normal) for name in ("input", "output"))
+    return replace(arm, bounds=arm.bounds + (specified - used)) if (specified > used).any() else None
+
+
 def explain_probe(probe: Probe) -> str | None:
+    if probe.arm.settings["mode"] == "DOT_PRODUCT" and probe.arm.bounds is not None:
+        nudged = replace(probe.arm, bounds=probe.arm.bounds * (1 + (2**-30 if probe.we_accept else -(2**-30))))
+        if nudged.accepts(probe.value) == probe.we_accept:
+            return "on_the_bound"
     if probe.we_accept and not judge(replace(probe.ours, flushed=None), probe.value).ok:
         return "flushed_inputs"
     if not probe.we_accept and probe.value[0] == 0 and judge(probe.ours, -probe.value).ok:

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 from arm_verifier import Reference, references
-from differences import Probe, explain_probe, explain_settings
+from differences import Probe, explain_probe, explain_settings, with_specified_bias_floor
 from findings import Findings
 
 from refmodel import InvalidCase, cast
@@ -76,6 +76,8 @@ def _compare_verdicts(
         settings = shipped.settings | ulps
     cause = explain_settings(case.op, shipped.settings, settings)
     corrected = replace(shipped, settings=settings) if cause else shipped
+    if (floored := with_specified_bias_floor(case, corrected)) is not None:
+        cause, corrected = cause or "fp8_bias_floor", floored
     random = np.random.default_rng(zlib.crc32(case.id.encode()))
     size = expectation.expected.size
     most, past = ELEMENTWISE_SAMPLE if get_operator(case.op).elementwise else OTHER_SAMPLE
@@ -93,14 +95,17 @@ def _compare_verdicts(
                 case, _part(sample, [place]), arm.part([place]), values[[place]], bool(legal[place]), int(index[place])
             )
             found.differ(explain_probe(probe), str(probe))
-        if (
-            cause
-            and cause not in found.differences
-            and set(_disputed(arm_as_shipped, values, legal, illegal)) - set(disputed)
-        ):
+        agreed = np.setdiff1d(np.flatnonzero(legal), disputed), np.setdiff1d(illegal, disputed)
+        if cause and cause not in found.differences and not _agrees(arm_as_shipped, values, *agreed):
             found.differ(cause, f"the test has {shipped.settings}")
+    _compare_statistics(found, expectation, shipped, corrected, cause)
+
+
+def _compare_statistics(
+    found: Findings, expectation: Expectation, shipped: Reference, corrected: Reference, cause: str | None
+) -> None:
     statistics = expectation.bounds and expectation.bounds.statistics
-    if statistics and size <= MOST_FOR_STATISTICS:
+    if statistics and expectation.expected.size <= MOST_FOR_STATISTICS:
         for label, values in _noisy(expectation, statistics):
             ours = judge(expectation, values).ok
             found.counts[f"2: tensors with variance or bias that we {'accept' if ours else 'refuse'}"] += 1
@@ -161,6 +166,11 @@ def _disputed(arm: Reference, values: Array, legal: Array, illegal: Array) -> li
     places = np.flatnonzero(legal)
     refused = places[arm.part(places).refused(values[places])].tolist()
     return [*refused, *(int(place) for place in illegal if arm.part([place]).accepts(values[[place]]))]
+
+
+def _agrees(arm: Reference, values: Array, legal: Array, illegal: Array) -> bool:
+    accepted = not len(legal) or arm.part(legal).accepts(values[legal])
+    return accepted and not any(arm.part([place]).accepts(values[[place]]) for place in illegal)
 
 
 def _noisy(expectation: Expectation, statistics: Statistics) -> Iterator[tuple[str, Array]]:

@@ -4,9 +4,10 @@ import heapq
 import itertools
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
 
+from ..errors import InvalidCase
 from ..numerics.arrays import Shape
 from .arguments import Input, Output
 from .call import error_if
@@ -41,23 +42,31 @@ class Node:
         name = self.attrs.get("operator_name") if self.op == "custom" else self.op
         return f"{name}({', '.join(self.inputs)})" + (f" -> {', '.join(self.outputs)}" if self.outputs else "")
 
-    @cached_property
+    @property
     def arguments(self) -> dict[str, str]:
         """The tensor that each input argument takes, by flattened name."""
-        return self._match("input", get_operator(self.op).inputs, self.inputs)
+        return self._match("input", self.inputs)
 
-    @cached_property
+    @property
     def results(self) -> dict[str, str]:
         """The tensor that each output argument gives, by flattened name."""
-        return self._match("output", get_operator(self.op).outputs, self.outputs)
+        return self._match("output", self.outputs)
 
-    def _match(self, kind: str, declared: Sequence[Input | Output], tensors: tuple[str, ...]) -> dict[str, str]:
-        names = [each.name for each in declared if not each.is_list]
-        for each in declared:
-            names += [f"{each.name}.{position}" for position in range(len(tensors) - len(names)) if each.is_list]
-        message = f"{self}: {self.op} has {len(names)} {kind}s ({', '.join(names)}), not {len(tensors)}"
-        error_if(len(names) != len(tensors), f"{kind}_list", message)
+    def _match(self, kind: str, tensors: tuple[str, ...]) -> dict[str, str]:
+        names = _argument_names(self.op, kind, len(tensors))
+        if len(names) != len(tensors):
+            message = f"{self}: {self.op} has {len(names)} {kind}s ({', '.join(names)}), not {len(tensors)}"
+            raise InvalidCase(message, f"{kind}_list")
         return dict(zip(names, tensors, strict=True))
+
+
+@lru_cache(maxsize=1024)
+def _argument_names(op: str, kind: str, count: int) -> tuple[str, ...]:
+    """A list takes the operands that the other arguments leave."""
+    declared: Sequence[Input | Output] = getattr(get_operator(op), f"{kind}s")
+    single = [each.name for each in declared if not each.is_list]
+    listed = [f"{each.name}.{position}" for each in declared if each.is_list for position in range(count - len(single))]
+    return (*single, *listed)
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,9 +85,10 @@ class Graph:
         return f"Graph({', '.join(self.inputs)} -> {', '.join(self.outputs)}; {len(self.nodes)} nodes)"
 
     def types(self, names: Sequence[str]) -> list[TensorType]:
-        undeclared = [name for name in names if name not in self.tensors]
-        error_if(undeclared, "graph_structure", f"the graph does not declare the tensor {', '.join(undeclared)}")
-        return [self.tensors[name] for name in names]
+        try:
+            return [self.tensors[name] for name in names]
+        except KeyError as name:
+            raise InvalidCase(f"the graph does not declare the tensor {name}", "graph_structure") from None
 
     @cached_property
     def constants(self) -> frozenset[str]:

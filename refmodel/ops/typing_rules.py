@@ -102,19 +102,18 @@ def _fitting(
         known["acc_type"] = _canonical(attrs["acc_type"])
     narrowed = {dtypes[name] for name in dtypes if name not in loose} if loose else set()
 
-    def agrees(name: str, format: str) -> bool:
-        if known.get(name, format) == format:
-            return True
+    def widens(name: str, format: str) -> bool:
         record = get_format(format)
         held = isinstance(record, IntegerFormat) and record.dtype.name == known[name]
-        return name in loose and held and (format in narrowed or record.bits > 32)
+        return held and (format in narrowed or record.bits > 32)
 
-    return [
-        each
-        for each in operator.signatures
-        if all(map(agrees, each.types, each.types.values()))
-        and all(attrs.get(name, value) == value for name, value in each.attrs.items())
-    ]
+    def fits(signature: Signature) -> bool:
+        for name, format in signature.types.items():
+            if known.get(name, format) != format and not (name in loose and widens(name, format)):
+                return False
+        return all(attrs.get(name, value) == value for name, value in signature.attrs.items())
+
+    return list(filter(fits, operator.signatures))
 
 
 def _canonical(format: Any) -> str:

@@ -105,9 +105,9 @@ def graph_files(graph: Graph, inputs: Mapping[str, Array]) -> tuple[dict[str, by
 
 
 def _settings(case: Case) -> dict[str, Any]:
-    if case.op == "graph" or case.op in CONTROL_FLOW:
-        if any(isinstance(each, Sufficient) or not each.rule.startswith("exact") for each in expect(case).values()):
-            raise Unsupported("Arm's verifier has no rule for a graph with rounded results")
+    inner = expect(case).values() if case.op in ("graph", *CONTROL_FLOW) else ()
+    if any(isinstance(each, Sufficient) or not each.rule.startswith("exact") for each in inner):
+        raise Unsupported("Arm's verifier has no rule for a graph with rounded results")
     return compliance_of(prepare(case)[1])
 
 

@@ -13,6 +13,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
+from ..accuracy import rules
 from ..accuracy.expectation import Expectation
 from ..accuracy.judging import judge
 from ..errors import BadFile, InvalidCase, LimitExceeded, RefmodelError
@@ -24,6 +25,7 @@ from ..ops.case import Case, flatten
 from ..ops.engine import evaluate, expect
 from ..ops.graphs import CONSTANTS, CONTROL_FLOW, VARIABLES, Graph, Node, TensorType
 from ..ops.registry import get_operator
+from ..ops.verification import Sufficient
 from ..tensors.npy import read_npy
 from ..vectors.vector_set import LazyInputs, VectorSet
 from .encoding import as_declared
@@ -135,24 +137,24 @@ class _Source:
         self.results = dict(zip(description["ofm_name"], shipped, strict=True)) if shipped else {}
 
     def graph(self) -> Graph:
-        return _recent_graph(self.graph_file, read_file(self.graph_file))
+        return _recent_graph(self, read_file(self.graph_file))
 
     def constant(self, name: str) -> Array:
         values: Array = next(node for node in self.graph().nodes if name in node.outputs).attrs["values"]
         return values.copy()
 
     def input(self, name: str, declared: TensorType) -> Array:
-        if name not in self.files:
-            raise BadFile(f"{self.folder / DESCRIPTION} names no file for the graph's input {name}")
-        path = self.folder / self.files[name]
-        if not path.exists() and not path.with_suffix(".json").exists():
-            recipe = read_description(self.folder).get("meta", {}).get("data_gen", {})
-            if name in recipe.get("tensors", ()):
-                return self._generated(name, declared, recipe)
-        return read_data(path, declared)
+        """One of the graph's inputs, or a constant that its file leaves empty."""
+        path = self.folder / self.files.get(name, f"{name}.npy")
+        stored = path.exists() or path.with_suffix(".json").exists()
+        generated = None if stored else self._generated(name, declared)
+        return read_data(path, declared) if generated is None else generated
 
-    def _generated(self, name: str, declared: TensorType, recipe: Mapping[str, Any]) -> Array:
-        """The input as Arm's data generator makes it from the description."""
+    def _generated(self, name: str, declared: TensorType) -> Array | None:
+        """The input or constant as Arm's data generator makes it, if the description says how."""
+        recipe = read_description(self.folder).get("meta", {}).get("data_gen", {})
+        if name not in recipe.get("tensors", ()):
+            return None
         module = arm_module("generator.datagenerator")
         with _blaming(self.folder / DESCRIPTION), silenced():
             check_tensor_size(recipe["tensors"][name]["shape"], get_format(declared.format).dtype.itemsize, name)
@@ -170,7 +172,10 @@ def _generator_library() -> Any:
     return arm_module("generator.datagenerator").GenerateLibrary(library)
 
 
-_recent_graph = lru_cache(maxsize=1)(parse_graph)
+@lru_cache(maxsize=1)
+def _recent_graph(source: _Source, content: bytes) -> Graph:
+    """Each of a case's constants is read on its own, and should not parse the file again."""
+    return parse_graph(source.graph_file, content, supply=source.input)
 
 
 def _unreadable(identifier: str, problem: str) -> Case:
@@ -241,13 +246,14 @@ def _expectations(source: _Source, case: Case, outputs: Mapping[str, str], exact
     expectations = expect(case)
     for name, tensor in outputs.items():
         ours = expectations[name]
-        if tensor in exact and type(ours) is not Expectation:
-            ours = expectations[name] = Expectation(ours.format, f"exact, as {DESCRIPTION} demands", ours.expected)
+        if tensor in exact and (isinstance(ours, Sufficient) or not ours.rule.startswith("exact")):
+            bounds = rules.exactly(ours.expected, ours.format, either_zero=True)
+            ours = expectations[name] = Expectation(ours.format, f"exact, as {DESCRIPTION} demands", ours.expected, bounds)
         if tensor not in source.results:
             continue
         path = source.folder / source.results[tensor]
         shipped = read_data(path, source.graph().tensors[tensor]).view(ours.expected.dtype)
-        if type(ours) is not Expectation or ours.rule == "exact":
+        if isinstance(ours, Sufficient) or ours.rule == "exact":
             # With no rule for the graph, the shipped result is known to be legal, and nothing else is.
             expectations[name] = replace(
                 ours, rule=f"equal to {path.name}", expected=shipped, bounds=None, flushed=None

@@ -28,9 +28,9 @@ def run_model(description: Path, output: Path, level: str = "8K", precise: bool 
     finished = subprocess.run(
         [*command, f"--precise_mode={precise:d}"], capture_output=True, env=environment, text=True, errors="replace"
     )
-    if finished.returncode == 0:
-        return
     said = finished.stdout + finished.stderr
+    if finished.returncode == 0 and "Evaluation aborted" not in said:
+        return
     chatter = re.compile(r"^(WARNING|Attaching|Node type|Failed to|Graph result|\s|$)")
     reason = "Arm's model: " + " ".join([line for line in said.splitlines() if not chatter.match(line)][:3])[:400]
     if finished.returncode == _ERROR and "Graph result: ERROR" in said:

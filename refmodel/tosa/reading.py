@@ -2,17 +2,21 @@
 
 import os
 import tempfile
-from collections.abc import Iterator
+from collections import ChainMap
+from collections.abc import Callable, Iterator, Mapping
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 from ..errors import BadFile, RefmodelError
 from ..limits import check_limit
-from ..ops.graphs import CONSTANTS, SHAPE_FORMAT, VARIABLES, Graph, Node, TensorType
+from ..numerics.arrays import Array
+from ..ops.graphs import CONSTANTS, CONTROL_FLOW, SHAPE_FORMAT, VARIABLES, Graph, Node, TensorType
 from ..ops.registry import operators
 from .encoding import ARM_ENUMS, CHOICES, FORMATS, unpack
 from .tools import arm_file, serializer, silenced
+
+Supply = Callable[[str, TensorType], Array]
 
 _AFTER_1_0 = "which TOSA 1.0 does not have; Arm's generator needs --tosa-version 1.0.2"
 
@@ -29,14 +33,17 @@ def read_file(path: Path) -> bytes:
         raise BadFile(f"{path}: {error.strerror}") from None
 
 
-def parse_graph(path: Path, content: bytes, with_data: bool = True) -> Graph:
-    """Without data, constants have no `values`: enough to list a test, and much quicker."""
+def parse_graph(path: Path, content: bytes, with_data: bool = True, supply: Supply | None = None) -> Graph:
+    """Without data, constants have no `values`: enough to list a test, and much quicker.
+
+    supply: gives the values of a constant that the file leaves empty.
+    """
     loaded = serializer().TosaSerializer()
     try:
         with silenced():
             if not (_load_json(loaded, content) if path.suffix == ".json" else loaded.deserializeFlatbuffer(content)):
                 raise ValueError("Arm's serializer cannot read it as a TOSA 1.0 graph")
-        return _Translation(loaded, with_data).graph_named("main" if _has_main(loaded) else "")
+        return _Translation(loaded, with_data, supply).graph_named("main" if _has_main(loaded) else "")
     except RefmodelError:
         raise
     except (ValueError, RuntimeError) as error:
@@ -58,8 +65,8 @@ def _load_json(loaded: Any, content: bytes) -> bool:
 class _Translation:
     """Turns the serializer's blocks into graphs, each once."""
 
-    def __init__(self, loaded: Any, with_data: bool) -> None:
-        self._with_data = with_data
+    def __init__(self, loaded: Any, with_data: bool, supply: Supply | None) -> None:
+        self._with_data, self._supply = with_data, supply
         self._blocks: dict[str, Any] = {}
         for region in loaded.regions:
             for block in region.basicBlocks:
@@ -68,6 +75,7 @@ class _Translation:
                     self._blocks.setdefault(name, block)
         self._graphs: dict[str, Graph] = {}
         self._open: list[str] = []
+        self._scopes: list[tuple[dict[str, Node], dict[str, TensorType]]] = []
         self._declarations: dict[str, Node] = {}
 
     def graph_named(self, name: str) -> Graph:
@@ -90,7 +98,7 @@ class _Translation:
             types[name] = TensorType((held[name].rank,), SHAPE_FORMAT)
         for tensor, name in variables.items():
             self._declare(name, held[tensor], types[tensor])
-        nodes = [self._node(each, held, types) for each in block.operators]
+        nodes = self._nodes(block, held, types)
         if variables:
             nodes = [part for place, node in enumerate(nodes) for part in _by_variables(node, place, variables, types)]
         if len(self._open) == 1:
@@ -98,7 +106,34 @@ class _Translation:
         reads = [
             Node("variable_read", (), (each,), {"name": variables[each]}) for each in block.outputs if each in variables
         ]
-        return Graph(tuple(block.inputs), tuple(block.outputs), (*nodes, *reads), types)
+        # A test whose data is made on demand lists its constants among the inputs too.
+        constants = {name for node in nodes if node.op in CONSTANTS for name in node.outputs}
+        inputs = tuple(name for name in block.inputs if name not in constants)
+        return Graph(inputs, tuple(block.outputs), (*nodes, *reads), types)
+
+    def _nodes(self, block: Any, held: dict[str, Any], types: dict[str, TensorType]) -> list[Node]:
+        """MLIR lets a branch or loop use the tensors around it. Here it gets its own nodes for the constant ones."""
+        entries = [(_name(each.op).lower(), each) for each in block.operators]
+        constants = {place: self._constant(*each, held, types) for place, each in enumerate(entries) if each[0] in CONSTANTS}
+        self._scopes.append(({name: node for node in constants.values() for name in node.outputs}, types))
+        nodes = [constants.get(place) or self._node(*each, types) for place, each in enumerate(entries)]
+        visible = ChainMap(*(each for _, each in reversed(self._scopes)))
+        nodes = [_passing_captured(node, visible, types) if node.op in CONTROL_FLOW else node for node in nodes]
+        self._scopes.pop()
+        for outer_constants, outer_types in reversed(self._scopes):
+            used = dict.fromkeys([*(name for node in nodes for name in node.inputs), *block.outputs])
+            borrowed = [name for name in used if name not in types and name in outer_constants and name in outer_types]
+            types.update({name: outer_types[name] for name in borrowed})
+            nodes = [*(outer_constants[name] for name in borrowed), *nodes]
+        return nodes
+
+    def _constant(self, op: str, entry: Any, held: dict[str, Any], types: dict[str, TensorType]) -> Node:
+        inputs, outputs = tuple(entry.inputs), tuple(entry.outputs)
+        if not self._with_data or not outputs or outputs[0] not in held:
+            return Node(op, inputs, outputs)
+        data, declared = held[outputs[0]].data, types[outputs[0]]
+        supplied = self._supply(outputs[0], declared) if self._supply and not data and all(declared.shape) else None
+        return Node(op, inputs, outputs, {"values": unpack(data, declared) if supplied is None else supplied})
 
     def _declare(self, name: str, tensor: Any, declared: TensorType) -> None:
         """Every block repeats the variables' tensors, and the main graph declares each of them once."""
@@ -107,15 +142,10 @@ class _Translation:
             attrs = {"name": name, "var_shape": declared.shape, "type": declared.format, "initial_value": initial}
             self._declarations[name] = Node("variable", attrs=attrs)
 
-    def _node(self, entry: Any, held: dict[str, Any], types: dict[str, TensorType]) -> Node:
-        op, inputs, outputs = _name(entry.op).lower(), tuple(entry.inputs), tuple(entry.outputs)
+    def _node(self, op: str, entry: Any, types: dict[str, TensorType]) -> Node:
+        inputs, outputs = tuple(entry.inputs), tuple(entry.outputs)
         if op not in operators() or not operators()[op].standard:
             raise ValueError(f"it uses {op.upper()}, {_AFTER_1_0}")
-        if op in CONSTANTS:
-            known = self._with_data and outputs and outputs[0] in held
-            return Node(
-                op, inputs, outputs, {"values": unpack(held[outputs[0]].data, types[outputs[0]])} if known else {}
-            )
         source = entry.attributes
         if op == "cast" and getattr(source, "input_unsigned", False):
             raise ValueError(f"it uses CAST's input_unsigned, {_AFTER_1_0}")
@@ -159,6 +189,30 @@ def _format(dtype: Any) -> str:
     if name not in FORMATS:
         raise ValueError(f"it has a tensor of type {name}, {_AFTER_1_0}")
     return FORMATS[name]
+
+
+def _passing_captured(node: Node, visible: Mapping[str, TensorType], types: dict[str, TensorType]) -> Node:
+    """Control flow, with the outer tensors that its graphs use added to `input_list`. A loop carries them round."""
+    captured = {
+        name: visible[name]
+        for graph in node.attrs.values()
+        for name in (*(name for inner in graph.nodes for name in inner.inputs), *graph.outputs)
+        if name not in graph.tensors and name in visible
+    }
+    if not captured:
+        return node
+    graphs = {
+        name: Graph(
+            (*graph.inputs, *captured),
+            (*graph.outputs, *captured) if name == "body_graph" else graph.outputs,
+            graph.nodes,
+            {**graph.tensors, **captured},
+        )
+        for name, graph in node.attrs.items()
+    }
+    carried = {f"{'.'.join(node.outputs[:1])}.{name}": each for name, each in captured.items() if "body_graph" in graphs}
+    types.update(carried)
+    return Node(node.op, (*node.inputs, *captured), (*node.outputs, *carried), graphs)
 
 
 def _by_variables(node: Node, place: int, variables: dict[str, str], types: dict[str, TensorType]) -> Iterator[Node]:

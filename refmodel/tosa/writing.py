@@ -53,7 +53,10 @@ class _Writer:
 
     def _fill(self, block: Any, graph: Graph) -> None:
         data = {node.outputs[0]: node.attrs["values"] for node in graph.nodes if node.op in CONSTANTS and node.outputs}
+        used = {*graph.inputs, *(name for node in graph.nodes for name in (*node.inputs, *node.outputs))}
         for name, declared in graph.tensors.items():
+            if name not in used and name not in graph.outputs:  # Arm's model gives up on such a tensor
+                continue
             if declared.format == SHAPE_FORMAT and len(declared.shape) == 1:
                 block.addShape(name, declared.shape[0], np.asarray(data[name], np.int64) if name in data else None)
             else:

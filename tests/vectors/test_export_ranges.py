@@ -71,10 +71,8 @@ def corners(tmp_path_factory):
 @needs("cc")
 def test_c_checks_each_element_as_the_judge_does(corners):
     folder, answers = corners
-    calls = [
-        f'check((refmodel_format){{"{name}", {", ".join(f"{each:d}u" for each in format_fields(get_format(name)).values())}}});'
-        for name in FORMATS
-    ]
+    fields = {name: ", ".join(f"{each:d}u" for each in format_fields(get_format(name)).values()) for name in FORMATS}
+    calls = [f'check((refmodel_format){{"{name}", {fields[name]}}});' for name in FORMATS]
     (folder / "main.c").write_text(f"""
         #include <stdio.h>
         #include "refmodel_check.h"
@@ -115,7 +113,8 @@ def test_verilog_checks_each_element_as_the_judge_does(corners):
           reg [3:0] flags[0:{COUNT - 1}];
           integer i;
           initial begin {"".join(blocks)}
-            $display("%b%b", refmodel_legal(8'h1x, 0, 0, 8, 8, 1, 0, 0, 0), refmodel_legal(1, 'bx, 1, 0, 8, 1, 0, 0, 0));
+            $display("%b%b", refmodel_legal(8'h1x, 0, 0, 8, 8, 1, 0, 0, 0),
+                             refmodel_legal(1, 'bx, 1, 0, 8, 1, 0, 0, 0));
           end
         endmodule
     """)
