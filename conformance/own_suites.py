@@ -1,6 +1,5 @@
 """Proof 3, on one case of our own suites: Arm's model as the device, and Arm's verifier on the exported test."""
 
-
 from differences import explain_model
 from findings import Findings
 

@@ -1,7 +1,7 @@
 """Build a small int8 CNN as a TOSA graph, run it on a faulty device, and find the operator at fault.
 
-    python examples/quantized_cnn.py          # needs nothing but refmodel
-    python examples/quantized_cnn.py DIR      # with the tosa extra: also writes files for `refmodel graph`
+python examples/quantized_cnn.py          # needs nothing but refmodel
+python examples/quantized_cnn.py DIR      # with the tosa extra: also writes files for `refmodel graph`
 """
 
 import sys

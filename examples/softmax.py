@@ -1,8 +1,8 @@
 """Softmax as a custom operator: its arithmetic, its accuracy rule, a recipe, and two devices to judge.
 
-    refmodel generate standard --load examples/softmax.py --op softmax -o vectors/softmax
-    refmodel run vectors/softmax --device examples/softmax.py:stable
-    refmodel run vectors/softmax --device examples/softmax.py:naive
+refmodel generate standard --load examples/softmax.py --op softmax -o vectors/softmax
+refmodel run vectors/softmax --device examples/softmax.py:stable
+refmodel run vectors/softmax --device examples/softmax.py:naive
 """
 
 import numpy as np
@@ -47,7 +47,9 @@ def softmax(logits, *, axis=-1):
     return exponentials / exponentials.sum(axis, keepdims=True)
 
 
-@refmodel.recipe("softmax", variants={"small": {"offset": 0}, "large": {"offset": 200}, "first": {"axis": 0, "offset": 0}})
+@refmodel.recipe(
+    "softmax", variants={"small": {"offset": 0}, "large": {"offset": 200}, "first": {"axis": 0, "offset": 0}}
+)
 def logits(draw, offset):
     """Logits that are large, but close together, overflow a device that does not subtract their maximum."""
     values = draw.random.integers(-128, 127, (4, 10)) / 16 + offset

@@ -100,9 +100,10 @@ def _window_variants(slot: Slot) -> Variants:
 
 
 @recipe("avg_pool2d", where=is_integer, variants=_window_variants)
-def ties(draw: Draw, kernel: Shape, shifted: bool = False) -> Case:
+def ties(draw: Draw, shifted: bool = False) -> Case:
     """Sums at and beside ties of both signs, and at the format's ends."""
-    random, format, count = draw.random, draw.integer_format(), kernel[0] * kernel[1]
+    random, format, kernel = draw.random, draw.integer_format(), draw.attrs["kernel"]
+    count = kernel[0] * kernel[1]
     lines = 8 if count > 10_000 else 12 if draw.small else 48
     averages = np.append([format.min, format.max - 1], random.integers(format.min, format.max - 1, lines - 2))
     extra = np.clip(count // 2 + np.resize([0, 1, -1, 0, 0], lines), 0, count)

@@ -98,8 +98,8 @@ def _axis_variants(slot: Slot) -> Variants:
 
 
 @recipe(*REDUCTIONS, variants=_axis_variants)
-def axes(draw: Draw, axis: int, rank: int = 0, shape: Shape = ()) -> Case:
-    shape = shape or patterns.random_shape(draw.random, rank, 800)
+def axes(draw: Draw, rank: int = 0, shape: Shape = ()) -> Case:
+    axis, shape = draw.attrs["axis"], shape or patterns.random_shape(draw.random, rank, 800)
     return _along(draw, _planted(draw, math.prod(shape) // shape[axis], shape[axis]), shape, axis)
 
 

@@ -1,6 +1,7 @@
 """Conformance tests for ML hardware, kernels and compilers.
 
-Names load on first use, because pytest imports this package in every run on the machine.
+Names load on first use, because pytest imports this package in every run on the machine. For the same
+reason its assertions are not rewritten: PYTEST_DONT_REWRITE.
 """
 
 from importlib import import_module

@@ -22,6 +22,7 @@ from .expectation import (
 from .verdict import Mismatch, OutputVerdict
 
 WORST_SHOWN = 3
+UNKNOWN = "unknown (x or z)"
 
 DescribeInputs = Callable[[tuple[int, ...]], dict[str, str]]
 
@@ -32,10 +33,12 @@ def judge(
     """Judge one output. `inputs_at` words the inputs that an output element came from."""
     verdict = OutputVerdict(name, expectation.rule, by_specification=expectation.by_specification)
     try:
-        values = _as_output(actual, expectation)
+        values = as_output(np.ma.getdata(actual) if np.ma.is_masked(actual) else actual, expectation)
     except ValueError as error:
         return replace(verdict, problem=str(error))
     finding = _examine(expectation, expectation.bounds, values)
+    if np.ma.is_masked(actual):
+        return _with_unknowns(verdict, expectation, finding, values, np.ma.getmaskarray(actual), inputs_at)
     if finding.problem and expectation.flushed is not None:
         flushing = _examine(expectation, expectation.flushed, values)
         if not flushing.problem:
@@ -81,7 +84,7 @@ class _Finding:
     budget_used: float | None
 
 
-def _as_output(actual: object, expectation: Expectation) -> Array:
+def as_output(actual: object, expectation: Expectation) -> Array:
     """The device's array in the expectation's type, or a ValueError that says how it differs."""
     format = expectation.format
     if np.ma.is_masked(actual):
@@ -101,6 +104,22 @@ def _as_output(actual: object, expectation: Expectation) -> Array:
     if isinstance(format, BoolFormat):
         return np.asarray(values.view(np.uint8) != 0)
     return values.astype(format.dtype, copy=False)
+
+
+def _with_unknowns(
+    verdict: OutputVerdict,
+    expectation: Expectation,
+    finding: _Finding,
+    actual: Array,
+    unknown: Array,
+    inputs_at: DescribeInputs | None,
+) -> OutputVerdict:
+    """A masked element has no value at all, so it fails even where any value, or a share of mismatches, would pass."""
+    worst = _worst(expectation, replace(finding, wrong=unknown), actual, inputs_at)
+    count, others = int(np.count_nonzero(unknown)), int(np.count_nonzero(finding.wrong & ~unknown))
+    problem = f"{count:,} of {actual.size:,} elements {'is' if count == 1 else 'are'} {UNKNOWN}"
+    problem += f", and {others:,} more out of bounds" if others else ""
+    return replace(verdict, problem=problem, worst=tuple(replace(each, actual=UNKNOWN) for each in worst))
 
 
 def _examine(expectation: Expectation, bounds: Bounds | None, actual: Array) -> _Finding:

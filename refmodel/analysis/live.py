@@ -3,7 +3,7 @@
 import numpy as np
 
 from ..accuracy.expectation import Expectation
-from ..accuracy.judging import _as_output as as_output
+from ..accuracy.judging import as_output
 from ..devices import Device, find_device
 from ..errors import BadArgument, RefmodelError, Unsupported
 from ..numerics.arrays import Array, Shape

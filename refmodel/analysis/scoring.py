@@ -1,12 +1,10 @@
 """Scoring a vector set: which faulty devices would it fail?"""
 
 import math
-import multiprocessing
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import ProcessPoolExecutor
 from dataclasses import asdict, dataclass, field, replace
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from typing import Any
 
 from threadpoolctl import threadpool_limits
@@ -18,8 +16,8 @@ from ..ops.preparation import prepare
 from ..ops.registry import operators
 from ..ops.verification import expectations_of, judge_outputs
 from ..target import Target
-from ..vectors.generation import _start_worker as start_worker
 from ..vectors.vector_set import VectorSet
+from ..vectors.workers import worker_pool
 from .fault_catalogue import faults_of
 from .fault_model import KINDS, Fault, Mutation, Trial, identical
 
@@ -216,19 +214,14 @@ def _score_all(scorer: _Scorer, ops: list[str], jobs: int, modules: Sequence[str
         with threadpool_limits(1):
             yield from map(scorer.score, ops)
         return
-    settings = (scorer.open_set, scorer.target, tuple(modules))
-    pool = ProcessPoolExecutor(jobs, multiprocessing.get_context("spawn"), _start_worker, settings)
-    try:
+    with worker_pool(jobs, modules, partial(_start_worker, scorer.open_set, scorer.target)) as pool:
         yield from pool.map(_score_in_worker, ops)
-    finally:
-        pool.shutdown(cancel_futures=True)
 
 
 _worker: list[_Scorer] = []
 
 
-def _start_worker(open_set: Opener, target: Target, modules: tuple[str, ...]) -> None:
-    start_worker(modules)
+def _start_worker(open_set: Opener, target: Target) -> None:
     _worker.append(_Scorer(open_set, target))
 
 

@@ -1,8 +1,6 @@
 """Streaming every input of a unary operator or cast through a device, in constant memory."""
 
-import multiprocessing
 from collections.abc import Callable, Generator, Sequence
-from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from contextlib import closing
 from dataclasses import dataclass, field, fields
@@ -27,7 +25,7 @@ from ..numerics.arrays import Array, blocks, map_blocks, widen
 from ..numerics.encoding import is_nan, is_subnormal
 from ..numerics.formats import FloatFormat, Format
 from ..ops.engine import expect
-from ..vectors.generation import _start_worker
+from ..vectors.workers import worker_pool
 from .live import DeviceFailure, ask_array, live_device
 from .sweep_domain import Domain
 
@@ -173,15 +171,13 @@ def _sweep_all(
         raise BadArgument("a parallel sweep needs the device's name, such as file.py:function")
     # Tasks are handed out a batch at a time, so that their number does not show in memory.
     batch = 256 * jobs * chunk
-    pool = ProcessPoolExecutor(jobs, multiprocessing.get_context("spawn"), _start_worker, (tuple(modules),))
     try:
-        for first in range(0, count, batch):
-            starts = range(first, min(first + batch, count), chunk)
-            yield from pool.map(partial(_sweep_in_worker, domain, device, chunk), starts)
+        with worker_pool(jobs, modules) as pool:
+            for first in range(0, count, batch):
+                starts = range(first, min(first + batch, count), chunk)
+                yield from pool.map(partial(_sweep_in_worker, domain, device, chunk), starts)
     except BrokenProcessPool:
         raise DeviceFailure("a worker process died, most likely inside the device") from None
-    finally:
-        pool.shutdown(cancel_futures=True)
 
 
 _worker_device = cache(live_device)

@@ -4,6 +4,7 @@ Every operator is also an everyday function here, such as `refmodel.ops.conv2d(x
 """
 
 from collections.abc import Callable
+from importlib.util import find_spec
 from typing import Any
 
 from .everyday import everyday_function
@@ -11,8 +12,8 @@ from .registry import operators
 
 
 def __getattr__(name: str) -> Callable[..., Any]:
-    # `from . import submodule` asks here first, possibly while the operators are still being defined.
-    if name.startswith("_") or name not in operators():
+    # `from . import submodule` asks here first, and must not set off the loading of every operator.
+    if name.startswith("_") or find_spec(f"{__name__}.{name}") or name not in operators():
         raise AttributeError(f"refmodel.ops has no operator {name!r}")
     return everyday_function(operators()[name])
 

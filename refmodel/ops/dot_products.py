@@ -7,6 +7,7 @@ import numpy as np
 
 from ..accuracy import rules
 from ..accuracy.expectation import Bounds
+from ..numerics.accumulator import Accumulator
 from ..numerics.arrays import Array, widen
 from ..numerics.formats import FloatFormat, Format, IntegerFormat, get_float_format
 from ..numerics.rounding import add_to_odd
@@ -14,6 +15,9 @@ from .call import Call, require_within
 from .registry import Rule
 
 RULE_TEXT = "dot-product error bound (TOSA 1.0.2, Dot product accuracy requirements)"
+
+# These have no products, so they do not pass through a matrix unit.
+PLAIN_SUMS = ("reduce_sum", "avg_pool2d")
 
 Dot = Callable[[Array, Array], Array]
 
@@ -73,6 +77,8 @@ def compute(call: Call, products: Products) -> Array:
 def user_dot(call: Call, products: Products) -> Dot | None:
     accumulator = call.arithmetic.accumulator
     if accumulator is None or not accumulator.suits(*products.formats):
+        return None
+    if call.op in PLAIN_SUMS and not isinstance(accumulator, Accumulator):
         return None
     return lambda a, b: accumulator.dot(a, b, None, *products.formats)
 

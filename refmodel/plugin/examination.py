@@ -58,7 +58,7 @@ def examine(entry: Entry, name: str, device: OpenDevice, target: Target, diagnos
 
 def _decide(entry: Entry, device: OpenDevice, target: Target, diagnosis_seconds: float) -> Fields:
     if not target.claims(entry.outline):
-        return {"outcome": "unsupported", "message": f"the target does not claim {' or '.join(entry.profiles)}"}
+        return {"outcome": "unsupported", "message": target.why_not(entry.outline)}
     if entry.outline.op == "graph" and not device.traits.accepts_graphs:
         return {"outcome": "unsupported", "message": "the device does not accept graphs"}
     case = entry.make() if entry.make else entry.outline

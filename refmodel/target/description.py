@@ -7,6 +7,7 @@ from typing import Any
 
 from ..accuracy.policy import Policy
 from ..numerics.arithmetic import TOSA, Arithmetic
+from ..numerics.dialects import covers
 from ..ops.case import Case
 from ..ops.preparation import profiles_of
 
@@ -64,8 +65,21 @@ class Target:
     arithmetic: tuple[tuple[Selector, Mapping[str, Any]], ...] = ()
     waivers: tuple[Waiver, ...] = ()
 
+    @property
+    def claims_all(self) -> bool:
+        return self.profiles is None and not self.arithmetic
+
     def claims(self, case: Case) -> bool:
-        return self.profiles is None or is_offered(profiles_of(case), self.profiles)
+        return not self.why_not(case)
+
+    def why_not(self, case: Case) -> str:
+        """Why the case is not for this target; empty if it is."""
+        if self.profiles is not None and not is_offered(profiles_of(case), self.profiles):
+            return f"the target does not claim {' or '.join(profiles_of(case))}"
+        arithmetic = self.arithmetic_for(case)
+        if arithmetic is not None and not covers(arithmetic.dialect, case.op, case.attrs):
+            return f"the target's dialect, {arithmetic.dialect}, has no established rule for this case"
+        return ""
 
     def policy_for(self, case: Case) -> Policy | None:
         return next((policy for selector, policy in reversed(self.tolerances) if selector.matches(case)), self.policy)

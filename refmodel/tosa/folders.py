@@ -248,7 +248,9 @@ def _expectations(source: _Source, case: Case, outputs: Mapping[str, str], exact
         ours = expectations[name]
         if tensor in exact and (isinstance(ours, Sufficient) or not ours.rule.startswith("exact")):
             bounds = rules.exactly(ours.expected, ours.format, either_zero=True)
-            ours = expectations[name] = Expectation(ours.format, f"exact, as {DESCRIPTION} demands", ours.expected, bounds)
+            ours = expectations[name] = Expectation(
+                ours.format, f"exact, as {DESCRIPTION} demands", ours.expected, bounds
+            )
         if tensor not in source.results:
             continue
         path = source.folder / source.results[tensor]

@@ -114,7 +114,9 @@ class _Translation:
     def _nodes(self, block: Any, held: dict[str, Any], types: dict[str, TensorType]) -> list[Node]:
         """MLIR lets a branch or loop use the tensors around it. Here it gets its own nodes for the constant ones."""
         entries = [(_name(each.op).lower(), each) for each in block.operators]
-        constants = {place: self._constant(*each, held, types) for place, each in enumerate(entries) if each[0] in CONSTANTS}
+        constants = {
+            place: self._constant(*each, held, types) for place, each in enumerate(entries) if each[0] in CONSTANTS
+        }
         self._scopes.append(({name: node for node in constants.values() for name in node.outputs}, types))
         nodes = [constants.get(place) or self._node(*each, types) for place, each in enumerate(entries)]
         visible = ChainMap(*(each for _, each in reversed(self._scopes)))
@@ -210,7 +212,9 @@ def _passing_captured(node: Node, visible: Mapping[str, TensorType], types: dict
         )
         for name, graph in node.attrs.items()
     }
-    carried = {f"{'.'.join(node.outputs[:1])}.{name}": each for name, each in captured.items() if "body_graph" in graphs}
+    carried = {
+        f"{'.'.join(node.outputs[:1])}.{name}": each for name, each in captured.items() if "body_graph" in graphs
+    }
     types.update(carried)
     return Node(node.op, (*node.inputs, *captured), (*node.outputs, *carried), graphs)
 

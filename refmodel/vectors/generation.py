@@ -1,11 +1,7 @@
 """Generating a suite into a folder, on one process or several."""
 
-import multiprocessing
 import os
-import signal
-import threading
 from collections.abc import Callable, Generator, Sequence
-from concurrent.futures import ProcessPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import partial
@@ -16,9 +12,9 @@ from threadpoolctl import threadpool_limits
 
 from ..errors import BadArgument, InvalidCase, Unpredictable
 from ..target import Target
-from ..user_code import load_module
 from .publishing import listed_files, publish
 from .suites import Plan, Selection, plan_suite, plans_by_id
+from .workers import worker_pool
 from .writing import MANIFEST, write_case, write_manifest
 
 # A round of `deep` is larger than this, so a budget never runs out of rounds on the whole suite.
@@ -52,7 +48,7 @@ def generate(
     target = target or Target()
     if budget is not None:
         selection = replace(selection, rounds=min(1 + budget // _LEAST_ROUND_BYTES, _MOST_ROUNDS))
-    plans = [plan for plan in plan_suite(selection) if target.profiles is None or target.claims(plan.outline())]
+    plans = [plan for plan in plan_suite(selection) if target.claims_all or target.claims(plan.outline())]
     entries, size = [], 0
     with publish(Path(folder), MANIFEST) as staging:
         with closing(_write_all(plans, selection, staging, target, jobs, modules)) as written:
@@ -82,27 +78,8 @@ def _write_all(
         with threadpool_limits(1):
             yield from (_write(plan, staging, target) for plan in plans)
         return
-    pool = ProcessPoolExecutor(jobs, multiprocessing.get_context("spawn"), _start_worker, (tuple(modules),))
-    try:
+    with worker_pool(jobs, modules) as pool:
         yield from pool.map(partial(_write_by_id, selection, staging, target), [plan.id for plan in plans], chunksize=8)
-    finally:
-        pool.shutdown(cancel_futures=True)
-
-
-def _start_worker(modules: tuple[str, ...]) -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent handles Ctrl-C, and stops the pool
-    threading.Thread(target=_exit_with_parent, daemon=True).start()
-    threadpool_limits(1)
-    for module in modules:
-        load_module(module)
-
-
-def _exit_with_parent() -> None:
-    """A killed parent cannot stop its pool, whose workers would otherwise wait for ever."""
-    parent = multiprocessing.parent_process()
-    assert parent is not None
-    parent.join()
-    os._exit(1)
 
 
 def _write_by_id(selection: Selection, staging: Path, target: Target, identifier: str) -> dict[str, Any]:

@@ -4,6 +4,7 @@ A folder's index is a JSON file in which each object with `file` and `sha256` na
 here. Only such files, still unchanged, are ever replaced or removed.
 """
 
+import fcntl
 import hashlib
 import json
 import os
@@ -68,12 +69,13 @@ def publish(folder: Path, index: str) -> Iterator[Path]:
     """
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        old = _owned(folder / index) | _owned(folder / JOURNAL)
-        for abandoned in folder.glob(f"{_STAGING_PREFIX}*"):
-            shutil.rmtree(abandoned)
-        with tempfile.TemporaryDirectory(prefix=_STAGING_PREFIX, dir=folder) as name:
-            yield Path(name)
-            _move_in(Path(name), folder, index, old)
+        with _locked(folder):
+            old = _owned(folder / index) | _owned(folder / JOURNAL)
+            for abandoned in folder.glob(f"{_STAGING_PREFIX}*"):
+                shutil.rmtree(abandoned)
+            with tempfile.TemporaryDirectory(prefix=_STAGING_PREFIX, dir=folder) as name:
+                yield Path(name)
+                _move_in(Path(name), folder, index, old)
     except OSError as error:
         raise BadFile(f"cannot write to {folder}: {error.strerror or error}") from error
 
@@ -90,6 +92,18 @@ def replace_file(path: Path, data: bytes) -> None:
     finally:
         with suppress(OSError):
             partial.unlink()
+
+
+@contextmanager
+def _locked(folder: Path) -> Iterator[None]:
+    """Writers take turns, or one would clear away the other's staging folder as abandoned."""
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        with suppress(OSError):  # some network file systems have no locks
+            fcntl.flock(descriptor, fcntl.LOCK_EX)
+        yield
+    finally:
+        os.close(descriptor)
 
 
 def _owned(index: Path) -> set[tuple[str, str]]:

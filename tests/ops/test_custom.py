@@ -40,11 +40,18 @@ def test_its_rule_judges_it():
     case = Case("scaled", {"values": X})
     assert [refmodel.verify(case, stepped(X * 3, steps)).ok for steps in (-3, -2, 2, 3)] == [False, True, True, False]
     whole = Case("scaled", {"values": np.array([5], np.int8)})
-    assert [refmodel.verify(whole, np.array([each], np.int8)).ok for each in (12, 13, 17, 18)] == [False, True, True, False]
+    assert [refmodel.verify(whole, np.array([each], np.int8)).ok for each in (12, 13, 17, 18)] == [
+        False,
+        True,
+        True,
+        False,
+    ]
 
 
 def test_an_error_function_gets_the_result_and_the_arguments():
-    @custom_operator("total", dtypes=[{"x": "fp16", "output": "fp32"}], shape=lambda x: (), error=lambda y, format, x: x.size)
+    @custom_operator(
+        "total", dtypes=[{"x": "fp16", "output": "fp32"}], shape=lambda x: (), error=lambda y, format, x: x.size
+    )
     def total(x):
         return x.sum()
 

@@ -34,7 +34,11 @@ def nested(depth):
 
 
 def test_nodes_run_when_their_inputs_are_ready_whatever_their_order():
-    nodes = (Node("sub", ("sum", "x"), ("y",)), Node("add", ("x", "c"), ("sum",)), Node("const", (), ("c",), {"values": X}))
+    nodes = (
+        Node("sub", ("sum", "x"), ("y",)),
+        Node("add", ("x", "c"), ("sum",)),
+        Node("const", (), ("c",), {"values": X}),
+    )
     graph = Graph(("x",), ("y",), nodes, dict.fromkeys(("x", "y", "c", "sum"), PAIR))
     assert run_graph(graph, {"x": X * 7})["y"].tolist() == [3, -5]
 

@@ -4,9 +4,9 @@ import shutil
 from dataclasses import replace
 
 import pytest
+from report_runs import HOSTILE, hostile_run, large_run, mixed_run, result
 
 from refmodel.report.html import write_report
-from report_runs import HOSTILE, hostile_run, large_run, mixed_run, result
 
 playwright = pytest.importorskip("playwright.sync_api", reason="playwright is not installed (the extra `browser`)")
 expect = playwright.expect

@@ -7,6 +7,7 @@ from html.parser import HTMLParser
 from pathlib import Path
 
 import pytest
+from report_runs import HOSTILE, hostile_run, mixed_run, result, run_of
 from typer.testing import CliRunner
 
 from refmodel.cli.main import build_app
@@ -14,7 +15,6 @@ from refmodel.errors import RefmodelError
 from refmodel.report import payload
 from refmodel.report.html import render_report, write_report
 from refmodel.report.results import read_results, write_results
-from report_runs import HOSTILE, hostile_run, mixed_run, result, run_of
 
 
 @pytest.fixture

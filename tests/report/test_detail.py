@@ -3,10 +3,10 @@ from collections import Counter
 
 import numpy as np
 import pytest
+from report_runs import judged, stuck_bit
 
 import refmodel
 from refmodel.report.records import to_plain
-from report_runs import judged, stuck_bit
 
 
 def detail_of(expected, actual):

@@ -7,11 +7,11 @@ from pathlib import Path
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from report_runs import hostile_run, mixed_run, result, run_of
 
 from refmodel.errors import BadFile
 from refmodel.report.html import render_report, write_report
 from refmodel.report.results import MESSAGE_LIMIT, CaseResult, read_results, write_results
-from report_runs import hostile_run, mixed_run, result, run_of
 
 FIXTURE = Path(__file__).parent.parent / "fixtures" / "results" / "format1.json"
 PASSED = {"id": "a", "op": "add", "outcome": "passed"}

@@ -1,11 +1,11 @@
 import pytest
+from report_runs import mixed_run, result, run_of
 
 from refmodel.report.changes import compare_runs
 from refmodel.report.grouping import group_cases
 from refmodel.report.matrix import budget_text, build_matrix
 from refmodel.report.results import Cause
 from refmodel.report.verdicts import judge_run
-from report_runs import mixed_run, result, run_of
 
 FLOAT = result("float", profiles=("PRO-FP",))
 LOOSE = {"by_specification": False, "rule": "policy ulp:4"}
