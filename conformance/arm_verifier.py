@@ -65,16 +65,12 @@ class Reference:
         return first + [half + position for position in second]
 
 
-def references(folder: Path, level: str, kept: Path | None = None) -> dict[str, Reference]:
-    """By tensor name. `kept` is a folder in which the model's results stay for the next run."""
+def references(folder: Path, level: str) -> dict[str, Reference]:
+    """By tensor name."""
     description = read_description(folder)
-    with tempfile.TemporaryDirectory(dir=kept) as scratch:
-        results = kept / folder.name if kept else Path(scratch, "results")
-        if not results.is_dir():
-            Path(scratch, "new").mkdir()
-            run_model(folder / DESCRIPTION, Path(scratch, "new"), level, precise=True)
-            Path(scratch, "new").rename(results)
-        found = {}
+    with tempfile.TemporaryDirectory() as scratch:
+        results, found = Path(scratch), {}
+        run_model(folder / DESCRIPTION, results, level, precise=True)
         for name, file in zip(description["ofm_name"], description["ofm_file"], strict=True):
             needed = description["test_requirements"].get("bounds_file_required")
             bounds = np.load(results / f"bounds_{file}") if needed else None

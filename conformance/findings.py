@@ -1,7 +1,10 @@
 """What a proof found on one test."""
 
+import json
 from collections import Counter
+from contextlib import suppress
 from dataclasses import dataclass, field
+from pathlib import Path
 
 
 @dataclass
@@ -16,3 +19,16 @@ class Findings:
 
     def differ(self, key: str | None, detail: str) -> None:
         self.differences.setdefault(key, detail)
+
+    def to_json(self) -> str:
+        return json.dumps([self.test, self.counts, list(self.differences.items())])
+
+
+def read_journal(path: Path) -> dict[str, Findings]:
+    """The last findings on each test."""
+    found = {}
+    for line in path.read_text().splitlines():
+        with suppress(ValueError):  # an interrupted run may leave half a line, and that test runs again
+            test, counts, differences = json.loads(line)
+            found[test] = Findings(test, Counter(counts), dict(differences))
+    return found

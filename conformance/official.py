@@ -31,7 +31,7 @@ ELEMENTWISE_SAMPLE, OTHER_SAMPLE = (2**17, 48), (2**12, 3)
 MOST_FOR_STATISTICS = 2**16
 
 
-def prove_test(folder: Path, kept: Path | None) -> Findings:
+def prove_test(folder: Path) -> Findings:
     found, test = Findings(folder.name), open_test(folder)
     if test.case.expected_error:
         found.counts["1: invalid tests"] += 1
@@ -42,7 +42,7 @@ def prove_test(folder: Path, kept: Path | None) -> Findings:
             found.counts["1: invalid tests that raise InvalidCase"] += 1
         return found
     found.counts["1: valid tests"] += 1
-    outputs, arm = run_test(folder), references(folder, test.case.level, kept)
+    outputs, arm = run_test(folder), references(folder, test.case.level)
     if refused := [name for name, reference in arm.items() if not _is_accepted(reference, outputs[name])]:
         found.differ(None, f"Arm's verifier refuses our {refused[0]}")
     found.counts["1: valid tests on which Arm's verifier accepts our output"] += not refused

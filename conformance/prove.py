@@ -4,6 +4,7 @@ import argparse
 import json
 import math
 import multiprocessing
+import os
 import re
 import subprocess
 import sys
@@ -13,7 +14,7 @@ from functools import partial
 from pathlib import Path
 
 from differences import LISTED
-from findings import Findings
+from findings import Findings, read_journal
 from official import prove_test
 from own_suites import prove_case
 from threadpoolctl import threadpool_limits
@@ -34,30 +35,28 @@ def main() -> int:
     parser.add_argument("--suites", nargs="*", help="ours, for proof 3; by default smoke, errors and standard")
     parser.add_argument("--match", default="", metavar="REGEX", help="only the tests and cases with such a name")
     parser.add_argument("--most-elements", type=int, metavar="N", help="only the official tests with no more outputs")
-    parser.add_argument("--keep", type=Path, metavar="DIR", help="keep the results of Arm's model here, and reuse them")
+    parser.add_argument("--journal", type=Path, metavar="FILE", help="record each result, and skip what agreed before")
     parser.add_argument("-j", "--jobs", type=int, default=1)
     options = parser.parse_args()
     tasks = [] if options.no_official else official_tasks(options)
     usual = ["smoke", "errors"] if options.quick else ["smoke", "errors", "standard"]
     for suite in usual if options.suites is None else options.suites:
-        tasks += [(name, partial(prove_case, suite, name)) for name in plans_by_id(Selection(suite))]
+        tasks += [(f"{suite}/{name}", partial(prove_case, suite, name)) for name in plans_by_id(Selection(suite))]
     tasks = [task for task in tasks if re.search(options.match, task[0])]
     if not tasks:
         parser.error("there is nothing to check")
-    return report(run_all(tasks, options.jobs))
+    return report(run_all(tasks, options.jobs, options.journal))
 
 
 def official_tasks(options: argparse.Namespace) -> list[Task]:
     if not options.tests.exists():
         generate(options.tests, options.quick, options.jobs)
-    if options.keep:
-        options.keep.mkdir(parents=True, exist_ok=True)
     folders = find_tests(options.tests)
     if not folders:
         sys.exit(f"{options.tests} has none of Arm's tests; name a folder that does not exist, to generate them")
-    if most := options.most_elements or (QUICK_ELEMENTS if options.quick else 0):
-        folders = [folder for folder in folders if output_elements(folder) <= most]
-    return [(folder.name, partial(prove_test, folder, options.keep)) for folder in folders]
+    most = options.most_elements or (QUICK_ELEMENTS if options.quick else math.inf)
+    sized = sorted((output_elements(folder), folder) for folder in folders)  # so that most differences show early
+    return [(folder.name, partial(prove_test, folder)) for size, folder in sized if size <= most]
 
 
 def output_elements(folder: Path) -> int:
@@ -80,11 +79,17 @@ def generate(folder: Path, quick: bool, jobs: int) -> None:
     partial_folder.rename(folder)
 
 
-def run_all(tasks: list[Task], jobs: int) -> list[Findings]:
-    results = []
-    with multiprocessing.Pool(jobs, threadpool_limits, (1,)) as pool:
-        for found in pool.imap_unordered(attempt, tasks, chunksize=4):
+def run_all(tasks: list[Task], jobs: int, journal: Path | None) -> list[Findings]:
+    earlier = read_journal(journal) if journal and journal.exists() else {}
+    agreed = {name: found for name, found in earlier.items() if found.differences.keys() <= set(LISTED)}
+    results = [agreed[name] for name, _ in tasks if name in agreed]
+    if results:
+        print(f"{len(results):,} results are taken from {journal}", flush=True)
+    waiting = [task for task in tasks if task[0] not in agreed]
+    with multiprocessing.Pool(jobs, threadpool_limits, (1,)) as pool, open(journal or os.devnull, "a") as record:
+        for found in pool.imap_unordered(attempt, waiting):
             results.append(found)
+            print(found.to_json(), file=record, flush=True)
             for key in found.differences.keys() - LISTED:
                 print(f"NOT LISTED: {found.test}: {found.differences[key]}", flush=True)
             if len(results) % 1000 == 0:
