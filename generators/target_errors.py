@@ -1,20 +1,17 @@
 """Invalid cases for the operators beyond TOSA: a small valid case of each, with one thing changed."""
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
-from refmodel.numerics.formats import get_format
 from refmodel.ops.case import Case
-from refmodel.ops.preparation import complete
 from refmodel.vectors.recipes import Draw, recipe
 
 from .common import Variants, is_first
+from .sketches import Sketch, from_sketch
 
 _SCALES = {"input_scale": [1], "weight_scale": [1], "output_scale": [1]}
-# By operator: input shapes (a tuple) or values (a list), and attributes.
-VALID: dict[str, dict[str, Any]] = {
+VALID: dict[str, Sketch] = {
     "quantize": {"input": (2, 3), "scale": (3,)},
     "dequantize": {"input": (2, 3), "scale": (3,)},
     "quantized_conv2d": {"input": (1, 2, 2, 3), "weight": (4, 1, 1, 3), **_SCALES},
@@ -63,12 +60,4 @@ BROKEN: dict[str, Variants] = {
     *BROKEN, suites="errors", where=is_first, variants=lambda slot: {rule: {"rule": rule} for rule in BROKEN[slot.op]}
 )
 def broken(draw: Draw, rule: str) -> Case:
-    settings, dtypes = VALID[draw.op] | BROKEN[draw.op][rule], draw.case({}).dtypes
-    inputs = {}
-    for argument in draw.operator.inputs:
-        if (given := settings.pop(argument.name, None)) is not None:
-            array = (np.ones(given) if isinstance(given, tuple) else np.array(given)).astype(
-                get_format(dtypes[argument.name]).dtype
-            )
-            inputs[argument.name] = (array,) if argument.is_list else array
-    return replace(complete(draw.case(inputs, settings)), expected_error=rule)
+    return replace(from_sketch(draw, VALID[draw.op] | BROKEN[draw.op][rule]), expected_error=rule)

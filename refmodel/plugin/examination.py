@@ -13,6 +13,7 @@ from ..devices._calling import Reply, Traits
 from ..errors import RefmodelError
 from ..numerics.arithmetic import Arithmetic
 from ..ops.case import Case
+from ..ops.graphs import VARIABLES
 from ..ops.preparation import complete
 from ..ops.verification import expectations_of, judge_outputs
 from ..report.detail import failure_detail
@@ -59,7 +60,7 @@ def examine(entry: Entry, name: str, device: OpenDevice, target: Target, diagnos
 def _decide(entry: Entry, device: OpenDevice, target: Target, diagnosis_seconds: float) -> Fields:
     if not target.claims(entry.outline):
         return {"outcome": "unsupported", "message": target.why_not(entry.outline)}
-    if entry.outline.op == "graph" and not device.traits.accepts_graphs:
+    if entry.outline.op in ("graph", *VARIABLES) and not device.traits.accepts_graphs:
         return {"outcome": "unsupported", "message": "the device does not accept graphs"}
     case = entry.make() if entry.make else entry.outline
     # Read once and held from here on. A device that could see `expected_error` would need no checks to refuse.

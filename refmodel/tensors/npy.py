@@ -61,11 +61,7 @@ class Header:
 def read_npy(path: PathLike) -> Array:
     """The array as the file has it. ml_dtypes' types, which NumPy cannot name, come back as bit patterns."""
     with open_for_reading(path) as file:
-        return read_npy_stream(file, str(path))
-
-
-def read_npy_stream(file: BinaryIO, name: str) -> Array:
-    return _read_data(file, read_header(file, name), name)
+        return read_data(file, read_header(file, str(path)), str(path))
 
 
 def read_npy_as(file: BinaryIO, name: str, format: Format, shape: Shape | None, signless: bool = False) -> Array:
@@ -77,7 +73,7 @@ def read_npy_as(file: BinaryIO, name: str, format: Format, shape: Shape | None, 
     is_flat = len(header.shape) <= 1 and math.prod(header.shape) == math.prod(shape or ())
     if shape is not None and header.shape != shape and not is_flat:
         raise SizeMismatch(f"{name}: has shape {header.shape}, not {shape} or flat with {math.prod(shape):,} elements")
-    stored = _read_data(file, header, name)
+    stored = read_data(file, header, name)
     stored = np.asarray(stored, stored.dtype.newbyteorder("="), order="C")
     return _convert(stored, header, format, name, signless).reshape(header.shape if shape is None else shape)
 
@@ -148,7 +144,7 @@ def _is_ml_dtype(dtype: np.dtype[Any]) -> bool:
     return dtype.type.__module__ == ml_dtypes.__name__
 
 
-def _read_data(file: BinaryIO, header: Header, name: str) -> Array:
+def read_data(file: BinaryIO, header: Header, name: str) -> Array:
     held, needed = size_of(file), math.prod(header.shape) * header.dtype.itemsize
     if held != needed:
         wanted = f"{needed:,}" if needed < 2**128 else "over 2^128"

@@ -1,10 +1,10 @@
 """Opening a stored vector set. The manifest is checked at once, and each file when it is used."""
 
 import hashlib
-import io
 import json
+import math
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
@@ -14,11 +14,13 @@ import numpy as np
 
 from ..accuracy.expectation import Bounds, Expectation, Statistics, exact_bounds
 from ..errors import BadArgument, BadFile
-from ..limits import check_limit
 from ..numerics.arrays import Array
 from ..numerics.formats import Format, get_format
 from ..ops.case import Case
-from ..tensors.npy import read_npy_stream
+from ..ops.verification import Sufficient
+from ..tensors.npy import read_data, read_header
+from ..tensors.opening import open_for_reading
+from .attributes import decode_attributes
 from .publishing import JOURNAL, check_relative, inside, listed_files
 from .vector_set import LazyInputs, VectorSet
 from .writing import FORMAT_VERSION, MANIFEST
@@ -94,7 +96,7 @@ def _case(root: Path, entry: Entry) -> Case:
     case = Case(
         entry["op"],
         LazyInputs(entry["inputs"], read_input),
-        {name: _attribute(root, value) for name, value in entry["attrs"].items()},
+        decode_attributes(entry["attrs"], partial(_tensor, root)),
         entry["dtypes"],
         entry["id"],
         {name: tuple(shape) for name, shape in entry.get("shapes", {}).items()},
@@ -106,34 +108,27 @@ def _case(root: Path, entry: Entry) -> Case:
     return case if case.expected_error else case.with_stored(read_expectations)
 
 
-def _attribute(root: Path, value: Any) -> Any:
-    if isinstance(value, list):
-        return [_attribute(root, item) for item in value]
-    if not isinstance(value, dict):
-        return value
-    if "file" in value:  # CONST's values: attributes are plain data, so these alone are read with the manifest
-        return _tensor(root, value, get_format(value["dtype"]))
-    return float(value["float"]) if "float" in value else bytes.fromhex(value["bytes"])
-
-
-def _array(root: Path, entry: Entry) -> Array:
+def _array(root: Path, entry: Entry, shape: Sequence[int], at_most: bool = False) -> Array:
+    """The header is held against the manifest first, so that a file's own claim never sets what is allocated."""
     path = inside(root, entry["file"])
-    with _blaming(path):
-        if not path.is_file():
-            raise BadFile(f"{path}: no such file, though the manifest lists it")
-        check_limit("tensor_bytes", path.stat().st_size - 128, str(path))
-        data = path.read_bytes()
-    array = read_npy_stream(io.BytesIO(data), str(path))
-    if hashlib.sha256(data).hexdigest() != entry["sha256"]:
+    if not path.is_file():
+        raise BadFile(f"{path}: no such file, though the manifest lists it")
+    with open_for_reading(path) as file:
+        header = read_header(file, str(path))
+        if math.prod(header.shape) > math.prod(shape) if at_most else list(header.shape) != list(shape):
+            raise BadFile(f"{path} has been altered: it has shape {header.shape}, not the manifest's {tuple(shape)}")
+        start = file.tell()
+        array = read_data(file, header, str(path))
+        file.seek(0)
+        digest = hashlib.sha256(file.read(start))
+    digest.update(array.ravel("K").view(np.uint8))
+    if digest.hexdigest() != entry["sha256"]:
         raise BadFile(f"{path} has been altered: its checksum is not the manifest's")
     return array
 
 
 def _tensor(root: Path, entry: Entry, format: Format) -> Array:
-    array = _array(root, entry)
-    if list(array.shape) != entry["shape"]:
-        raise ValueError(f"{entry['file']} has shape {array.shape}, not {entry['shape']}")
-    return _as_format(array, format, entry["file"])
+    return _as_format(_array(root, entry, entry["shape"]), format, entry["file"])
 
 
 def _as_format(array: Array, format: Format, name: str) -> Array:
@@ -153,7 +148,7 @@ def _expectation(root: Path, entry: Entry, format: Format) -> Expectation:
         return Bounds(shaped["low"], shaped["high"], shaped["flags"], statistics)
 
     def columns_of(kind: str) -> dict[str, Array]:
-        table = _array(root, entry[kind])
+        table = _array(root, entry[kind], expected.shape, at_most=kind == "flushed")
         columns = {name: np.ascontiguousarray(table[name]) for name in table.dtype.names or ()}
         return columns | {name: _as_format(columns[name], format, entry[kind]["file"]) for name in ("low", "high")}
 
@@ -165,7 +160,7 @@ def _expectation(root: Path, entry: Entry, format: Format) -> Expectation:
         flushed = {name: base[name].flatten() for name in changed}
         for name, values in changed.items():
             flushed[name][rows] = values
-    return Expectation(
+    return (Sufficient if entry.get("sufficient") else Expectation)(
         format,
         str(entry["rule"]),
         expected,

@@ -135,6 +135,7 @@ def _plans(recipe: Recipe, selection: Selection) -> Iterator[Plan]:
             if recipe.where is not None and not recipe.where(slot):
                 continue
             fixed = dict(signature.attrs)
+            label = label or fixed.get("type", "")  # VARIABLE has its format in an attribute
             if "acc_type" in signature.types:
                 fixed["acc_type"] = signature.types["acc_type"]
                 label += f"-acc_{fixed['acc_type']}" if labels.count(label) > 1 else ""

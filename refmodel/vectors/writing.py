@@ -17,9 +17,10 @@ from ..numerics.arrays import Array, raw_bits
 from ..ops.case import Case, flatten
 from ..ops.engine import evaluate
 from ..ops.preparation import complete, profiles_of
-from ..ops.verification import expectations_of
+from ..ops.verification import Sufficient, expectations_of
 from ..target import Target
 from ..tensors.npy import npy_bytes
+from .attributes import encode_attributes
 from .publishing import file_name, publish, write_file
 
 FORMAT_VERSION = 1
@@ -75,10 +76,7 @@ def write_case(root: Path, case: Case, target: Target) -> dict[str, Any]:
         "id": case.id,
         "op": case.op,
         "profiles": list(profiles_of(case)),
-        "attrs": {
-            name: {**tensor(name, value), "dtype": value.dtype.name} if isinstance(value, np.ndarray) else _plain(value)
-            for name, value in case.attrs.items()
-        },
+        "attrs": encode_attributes(case.attrs, tensor),
         "dtypes": dict(case.dtypes),
         **{key: value for key, value in optional.items() if value is not None},
         "inputs": {
@@ -106,21 +104,6 @@ def _confirm_invalid(case: Case) -> None:
     raise BadArgument(f"{case.id} should break {case.expected_error!r}, but it is valid")
 
 
-def _plain(value: Any) -> Any:
-    """An attribute as strict JSON, which has no infinity or NaN."""
-    if isinstance(value, np.generic):
-        value = value.item()
-    if isinstance(value, float) and not math.isfinite(value):
-        return {"float": repr(value)}
-    if isinstance(value, bytes):
-        return {"bytes": value.hex()}
-    if isinstance(value, tuple | list):
-        return [_plain(item) for item in value]
-    if not isinstance(value, int | float | str | None):
-        raise BadArgument(f"a vector set cannot store an attribute of type {type(value).__name__}")
-    return value
-
-
 def _rule_fields(expectation: Expectation, declared: str) -> dict[str, Any]:
     fields: dict[str, Any] = {"rule": expectation.rule}
     if expectation.format.name != declared:
@@ -129,6 +112,8 @@ def _rule_fields(expectation: Expectation, declared: str) -> dict[str, Any]:
         fields["mismatch_share"] = expectation.mismatch_share
     if not expectation.by_specification:
         fields["by_specification"] = False
+    if isinstance(expectation, Sufficient):
+        fields["sufficient"] = True
     if expectation.bounds and (statistics := expectation.bounds.statistics):
         fields["statistics"] = {"variance_bound": statistics.variance_bound, "test_bias": statistics.test_bias}
     return fields

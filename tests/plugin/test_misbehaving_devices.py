@@ -43,7 +43,7 @@ MISDEEDS = {
     "object": ("return {'output': lambda: 1}", "failed", "wrong type"),
     "misnames": ("return {'result': refmodel.evaluate(case)['output']}", "failed", "wrong output names"),
     "reshapes": ("return refmodel.evaluate(case)['output'].T", "failed", "wrong shape"),
-    "masks": ("return np.ma.masked_less(refmodel.evaluate(case)['output'], 9)", "failed", "masked"),
+    "masks": ("return np.ma.masked_less(refmodel.evaluate(case)['output'], 9)", "failed", "unknown (x or z)"),
     "own_input": ("return {'output': case.inputs['input1']}", "failed", "12 of 12 elements are wrong"),
     "overwrites": ("case.inputs['input2'][...] = 0", "failed", "12 of 12 elements are wrong"),
     "refuses": ("raise refmodel.InvalidCase('too odd')", "failed", "refused a valid case: too odd"),
