@@ -216,8 +216,11 @@ def broken(draw: Draw, rule: str, change: Sketch) -> Case:
         )
     if mistake:
         shapes = dict(prepare(case)[1].shapes)
-        *leading, last = shapes[output]
-        return replace(
-            case, shapes=shapes | {output: (*leading, last + 1) if mistake == "output_size" else (*leading, last, 1)}
-        )
+        wrong = list(shapes[output])
+        if mistake == "output_size":
+            # A reduction has an ERROR_IF for its own axis alone. A wrong size elsewhere is merely unpredictable.
+            wrong[case.attrs["axis"] if draw.op.startswith("reduce_") else -1] += 1
+        else:
+            wrong.append(1)
+        return replace(case, shapes=shapes | {output: tuple(wrong)})
     return case
