@@ -4,12 +4,12 @@ A folder's index is a JSON file in which each object with `file` and `sha256` na
 here. Only such files, still unchanged, are ever replaced or removed.
 """
 
-import fcntl
 import hashlib
 import json
 import os
 import re
 import shutil
+import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -97,6 +97,11 @@ def replace_file(path: Path, data: bytes) -> None:
 @contextmanager
 def _locked(folder: Path) -> Iterator[None]:
     """Writers take turns, or one would clear away the other's staging folder as abandoned."""
+    if sys.platform == "win32":
+        yield
+        return
+    import fcntl
+
     descriptor = os.open(folder, os.O_RDONLY)
     try:
         with suppress(OSError):  # some network file systems have no locks
