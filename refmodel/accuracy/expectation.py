@@ -2,10 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
+from typing import Any
 
 import numpy as np
 
-from ..numerics.arrays import Array, Shape, broadcast_blocks
+from ..numerics.arrays import Array, Shape, broadcast_blocks, common_shape
 from ..numerics.encoding import is_nan, ordinal
 from ..numerics.formats import FloatFormat, Format
 
@@ -85,7 +87,7 @@ def exact_bounds(expected: Array) -> Bounds:
 
 def build_bounds(function: Callable[..., Bounds], format: Format, *arrays: Array) -> Bounds:
     """Apply an elementwise rule block by block, so that its float64 temporaries stay small."""
-    shape = np.broadcast_shapes(*(array.shape for array in arrays))
+    shape = common_shape(*arrays)
     whole = Bounds(np.empty(shape, format.dtype), np.empty(shape, format.dtype), np.empty(shape, np.uint8))
     with np.errstate(all="ignore"):
         for index, parts in broadcast_blocks(*arrays):
@@ -94,6 +96,23 @@ def build_bounds(function: Callable[..., Bounds], format: Format, *arrays: Array
             destination.high[...] = source.high
             destination.flags[...] = source.flags
     return whole
+
+
+class DeferredBounds(Bounds):
+    """The bounds of an elementwise rule on a large tensor. Judging asks for one block at a time, and keeps none."""
+
+    def __init__(self, function: Callable[..., Bounds], format: Format, *arrays: Array) -> None:
+        vars(self).update(_build=partial(build_bounds, function, format), _arrays=np.broadcast_arrays(*arrays))
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in ("low", "high", "flags"):
+            raise AttributeError(name)
+        vars(self).update(vars(self._build(*self._arrays)))
+        return vars(self)[name]
+
+    def part(self, index: tuple[slice | int, ...]) -> Bounds:
+        part: Bounds = self._build(*(np.asarray(array[index]) for array in self._arrays))
+        return part
 
 
 def choose_bounds(condition: Array, if_true: Bounds, if_false: Bounds) -> Bounds:

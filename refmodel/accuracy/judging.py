@@ -19,6 +19,7 @@ from .expectation import (
     Statistics,
     exact_bounds,
 )
+from .rules import zero_flag
 from .verdict import Mismatch, OutputVerdict
 
 WORST_SHOWN = 3
@@ -148,8 +149,8 @@ def _outside(expectation: Expectation, bounds: Bounds, actual: Array) -> tuple[A
         inside = part.contains(values, format)
         legal = inside | (part.flags & UNCONSTRAINED != 0)
         if isinstance(format, FloatFormat) and part.flags.any():
-            zero_flag = np.where(ordinal(values, format) < 0, NEGATIVE_ZERO, POSITIVE_ZERO)
-            flushed[index] = ~legal & (widen(values) == 0) & (part.flags & zero_flag != 0)
+            numbers = widen(values)
+            flushed[index] = ~legal & (numbers == 0) & (part.flags & zero_flag(numbers) != 0)
             kept[index] = inside & (part.flags & (POSITIVE_ZERO | NEGATIVE_ZERO) != 0) & is_subnormal(values, format)
             legal |= flushed[index] | (is_nan(values) & (part.flags & NAN_ALLOWED != 0))
         wrong[index] = ~legal
@@ -163,8 +164,11 @@ def _outside(expectation: Expectation, bounds: Bounds, actual: Array) -> tuple[A
 def _budget_used(actual: Array, expected: Array, bounds: Bounds) -> list[float]:
     """How far the farthest element went from the reference result towards the end of its interval."""
     with np.errstate(all="ignore"):
-        got, center, low, high = (each.astype(np.float64) for each in (actual, expected, bounds.low, bounds.high))
-        share = np.abs(got - center) / np.where(got > center, high - center, center - low)
+        got, center, low, high = (
+            widen(each).astype(np.float64, copy=False) for each in (actual, expected, bounds.low, bounds.high)
+        )
+        share = np.fmax((got - center) / (high - center), (center - got) / (center - low))
+        share[got == center] = 0
         counted = (high > low) & np.isfinite(share) & (bounds.flags == 0)
     return [float(share[counted].max())] if counted.any() else []
 

@@ -9,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..numerics.arrays import Array, widen
+from ..numerics.arrays import Array, raw_bits, widen
 from ..numerics.casting import cast
 from ..numerics.encoding import is_subnormal
 from ..numerics.formats import FP64, FloatFormat, Format
@@ -61,7 +61,7 @@ def exactly(expected: Array, format: Format, either_zero: bool = False) -> Bound
 
     def block(part: Array) -> Bounds:
         bounds, values = exact_bounds(part), widen(part)
-        zero = np.uint8(POSITIVE_ZERO | NEGATIVE_ZERO) if either_zero else _zero_flag(values)
+        zero = np.uint8(POSITIVE_ZERO | NEGATIVE_ZERO) if either_zero else zero_flag(values)
         flags = bounds.flags | zero * (is_subnormal(part, format) & may_flush(format))
         if either_zero:
             return Bounds(np.where(values == 0, -0.0, values), np.where(values == 0, 0.0, values), flags)
@@ -86,10 +86,10 @@ def between(low: Array, high: Array, format: Format) -> Bounds:
         return Bounds(*ends, np.zeros(np.shape(low), np.uint8))
     first, last = cast(low, format, rounding="up"), cast(high, format, rounding="down")
     if format.has_negative_zero:
-        first, last = np.where(first == 0, -np.abs(first), first), np.where(last == 0, np.abs(last), last)
+        first[raw_bits(first) == 0] = -0.0
+        last[raw_bits(last) == raw_bits(np.asarray(-0.0, format.dtype))] = 0.0
     if not format.has_infinity:
-        first = np.where(low < format.min, np.asarray(format.min, format.dtype), first)
-        last = np.where(high > format.max, np.asarray(format.max, format.dtype), last)
+        first[low < format.min], last[high > format.max] = format.min, format.max
     return Bounds(first, last, np.zeros(first.shape, np.uint8))
 
 
@@ -115,8 +115,10 @@ def dot_product(
     half_place = 2.0 ** (-1 - format.fraction_bits)
 
     def unit(center: Array, size: Array) -> Array:
-        reach = widen(cast(size * (1 + 2 * roundings * half_place), format))
-        judged = ~np.isnan(center) & (size > 0) & ~np.isinf(reach)
+        reach = size * (1 + 2 * roundings * half_place)
+        judged = ~np.isnan(center) & (size > 0)
+        if np.any(reach > format.max):
+            judged &= ~np.isinf(widen(cast(reach, format)))
         return np.where(judged, np.maximum(size * half_place, format.min_normal), 0.0)
 
     def block(center: Array, size: Array) -> Bounds:
@@ -135,8 +137,7 @@ def dot_product(
 
 def with_overflow(low: Array, high: Array, reference: Array, format: FloatFormat) -> Bounds:
     """`between`, where an end past the largest number means overflow and one near zero allows flushing."""
-    low = np.where(np.abs(low) > format.max, np.copysign(np.inf, low), low)
-    high = np.where(np.abs(high) > format.max, np.copysign(np.inf, high), high)
+    low, high = (_overflowed(end, format) for end in (low, high))
     bounds = between(low, high, format)
     nan = np.isnan(reference)
     if not format.has_infinity:
@@ -144,7 +145,12 @@ def with_overflow(low: Array, high: Array, reference: Array, format: FloatFormat
         empty = (low == np.inf) | (high == -np.inf)
         bounds.low[empty] = bounds.high[empty] = np.nan
     tiny = ((low > 0) & (low < format.min_normal)) | ((high < 0) & (high > -format.min_normal))
-    return replace(bounds, flags=nan * np.uint8(NAN_ALLOWED) | _zero_flag(reference) * (tiny & may_flush(format)))
+    return replace(bounds, flags=nan * np.uint8(NAN_ALLOWED) | zero_flag(reference) * (tiny & may_flush(format)))
+
+
+def _overflowed(values: Array, format: FloatFormat) -> Array:
+    beyond = np.abs(values) > format.max
+    return np.where(beyond, np.copysign(np.inf, values), values) if beyond.any() else values
 
 
 def _around(reference: Array, error: Array, format: FloatFormat) -> Bounds:
@@ -153,5 +159,5 @@ def _around(reference: Array, error: Array, format: FloatFormat) -> Bounds:
     return replace(bounds, flags=bounds.flags | free * np.uint8(UNCONSTRAINED))
 
 
-def _zero_flag(values: Array) -> Array:
-    return np.where(np.signbit(values), np.uint8(NEGATIVE_ZERO), np.uint8(POSITIVE_ZERO))
+def zero_flag(values: Array) -> Array:
+    return np.asarray(np.uint8(POSITIVE_ZERO) + np.signbit(values) * np.uint8(NEGATIVE_ZERO - POSITIVE_ZERO))

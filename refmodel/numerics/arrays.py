@@ -2,15 +2,26 @@
 
 import math
 from collections.abc import Callable, Iterator
+from functools import cache
 from typing import Any
 
 import numpy as np
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 Array = NDArray[Any]
 Shape = tuple[int, ...]
 
 BLOCK_ELEMENTS = 1 << 15
+
+
+def as_array(values: ArrayLike) -> Array:
+    """`np.asarray`, which alone would round a list that mixes small integers with ones past int64 to floats."""
+    array = np.asarray(values)
+    if isinstance(values, list | tuple) and array.dtype == np.float64 and np.any(array >= 2.0**63):
+        exact = np.asarray(values, dtype=object)
+        if all(isinstance(value, int) for value in exact.flat):
+            return exact.astype(np.uint64) if exact.min() >= 0 else exact
+    return array
 
 
 def blocks(shape: Shape, elements: int = BLOCK_ELEMENTS) -> Iterator[tuple[slice, ...]]:
@@ -28,9 +39,13 @@ def blocks(shape: Shape, elements: int = BLOCK_ELEMENTS) -> Iterator[tuple[slice
             yield (*leading, slice(start, min(start + step, length)), *whole)
 
 
+def common_shape(first: Array, *others: Array) -> Shape:
+    return np.broadcast(first, *others).shape if others else first.shape
+
+
 def broadcast_blocks(*arrays: Array) -> Iterator[tuple[tuple[slice, ...], list[Array]]]:
     """Yield each block's index into the broadcast shape and the arrays' parts there, of rank 1 or more."""
-    shape = np.broadcast_shapes((1,), *(array.shape for array in arrays))
+    shape = common_shape(*arrays) or (1,)
     expanded = [array if array.shape == shape else np.broadcast_to(array, shape) for array in arrays]
     for index in blocks(shape):
         yield index, [array[index] for array in expanded]
@@ -38,8 +53,8 @@ def broadcast_blocks(*arrays: Array) -> Iterator[tuple[tuple[slice, ...], list[A
 
 def map_blocks(function: Callable[..., Array], dtype: DTypeLike, *arrays: Array) -> Array:
     """Apply an elementwise function block by block. Its results must be exact in `dtype`."""
-    result = np.empty(np.broadcast_shapes(*(array.shape for array in arrays)), dtype)
-    destination = np.atleast_1d(result)
+    result = np.empty(common_shape(*arrays), dtype)
+    destination = result if result.ndim else result.reshape(1)
     with np.errstate(all="ignore"):
         for index, parts in broadcast_blocks(*arrays):
             destination[index] = function(*parts)
@@ -54,6 +69,8 @@ def raw_bits(values: Array) -> Array:
 def look_up(table: Array, codes: Array) -> Array:
     """`table[codes]` for codes known to be in range, without an index array as large as the input."""
     entries = raw_bits(table)
+    if codes.size <= BLOCK_ELEMENTS:
+        return np.asarray(entries.take(codes, mode="wrap")).view(table.dtype)
     return map_blocks(lambda part: entries.take(part, mode="wrap"), entries.dtype, codes).view(table.dtype)
 
 
@@ -61,5 +78,13 @@ def widen(values: Array) -> Array:
     """Floats as float64 and integers as int64, which is exact. Signalling NaNs raise no warning."""
     if values.dtype.kind in "biu":
         return values if values.dtype == np.uint64 else values.astype(np.int64)
+    if values.itemsize == 1:  # ml_dtypes converts these bit by bit
+        return look_up(_widened_codes(values.dtype), raw_bits(values))
     with np.errstate(invalid="ignore"):
         return values.astype(np.float64)
+
+
+@cache
+def _widened_codes(dtype: np.dtype[Any]) -> Array:
+    with np.errstate(invalid="ignore"):
+        return np.arange(256, dtype=np.uint8).view(dtype).astype(np.float64)

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from ..errors import BadArgument, check_choice
 from . import bits
-from .arrays import Array, look_up, map_blocks, raw_bits, widen
+from .arrays import Array, as_array, look_up, map_blocks, raw_bits, widen
 from .encoding import is_nan
 from .formats import BF16, FP16, FP32, FP64, BoolFormat, FloatFormat, Format, FormatLike, IntegerFormat, get_format
 from .rounding import ROUNDING_MODES, RandomBits, round_to_integer, shift_right_rounded
@@ -33,9 +33,9 @@ def cast(
 ) -> Array:
     """Convert to `format`, rounding once.
 
-    overflow: "saturate" (infinities too), "wrap" (integers only) or "infinity" (floats only: as IEEE 754
-        has it for the rounding mode, with NaN standing in where the format has no infinity). The default
-        is "infinity" where the format can show it, else "saturate".
+    overflow: "saturate" (infinities too), "wrap" (integers only; infinities saturate) or "infinity" (floats
+        only: as IEEE 754 has it for the rounding mode, with NaN standing in where the format has no infinity).
+        The default is "infinity" where the format can show it, else "saturate".
     subnormals: "keep", "flush_inputs", "flush_outputs" (after rounding) or "flush" (both). Signs are kept.
     source: the format of `values`, where their type cannot say it, as for raw fixed point.
     random_bits: for stochastic rounding, unsigned integers that broadcast against `values`, each of
@@ -50,7 +50,7 @@ def cast(
     check_choice("subnormal mode", subnormals, SUBNORMAL_MODES)
     conversion = _Conversion(origin, target, rounding, _overflow_mode(overflow, target), subnormals)
     if rounding == "stochastic":
-        random = _random_bits(random_bits, random_width)
+        random = _random_bits(random_bits, random_width, array.shape)
         return map_blocks(
             lambda part, noise: conversion(part, RandomBits(noise, random.width)), target.dtype, array, random.values
         )
@@ -145,7 +145,9 @@ class _Conversion:
             rounded = np.where(exact < 0, np.nan if target.has_nan else target.min, np.abs(rounded))
         elif not target.has_negative_zero:
             rounded = rounded + 0.0
-        return rounded if target.has_nan else np.where(np.isnan(rounded), max(target.min, 0.0), rounded)
+        if target.has_nan:
+            return rounded
+        return np.where(np.isnan(rounded), 0.0 if target.has_zero else target.min_normal, rounded)
 
     def _overflows_to_infinity(self, exact: Array) -> Array:
         if self.overflow == "saturate":
@@ -154,13 +156,16 @@ class _Conversion:
         return np.asarray(np.isinf(exact) | outward.get(self.rounding, True))
 
     def _float_to_integer(self, values: Array, target: IntegerFormat, random: RandomBits | None) -> Array:
-        narrow = target.bits <= 24 and 0 <= target.fraction_bits < 127 and self.overflow == "saturate"
+        narrow = target.bits <= 24 and 0 <= target.fraction_bits < 127
         if narrow and values.dtype == np.float32 and random is None:
             # Scaling up by a power of two is exact or overflows, and the limits are exact in float32.
             whole = round_to_integer(values * np.float32(2.0**target.fraction_bits), self.rounding)
-            np.clip(whole, target.min, target.max, out=whole)
-            whole[whole != whole] = 0
-            return whole
+            if self.overflow == "saturate":
+                np.clip(whole, target.min, target.max, out=whole)
+                whole[whole != whole] = 0
+                return whole
+            if np.abs(whole).max(initial=0) < 2**31:
+                return bits.wrap(whole.astype(np.int32), target.bits, target.signed)
         exact = widen(values)
         scaled = _scale(exact, np.asarray(target.fraction_bits), may_underflow=target.fraction_bits < 0)
         whole = round_to_integer(scaled, self.rounding, random)
@@ -247,7 +252,7 @@ def _table(conversion: _Conversion, dtype: np.dtype[np.generic]) -> Array:
 
 
 def _with_format(values: ArrayLike, source: FormatLike | None) -> tuple[Array, Format]:
-    array = np.asarray(values)
+    array = as_array(values)
     if array.dtype.kind in "OSUcMm":
         raise BadArgument(f"cast takes real numbers of up to 64 bits, not {array.dtype}")
     held = get_format(array.dtype)
@@ -270,10 +275,12 @@ def _overflow_mode(overflow: str | None, target: Format) -> str:
     return overflow
 
 
-def _random_bits(values: ArrayLike | None, width: int | None) -> RandomBits:
+def _random_bits(values: ArrayLike | None, width: int | None, shape: tuple[int, ...]) -> RandomBits:
     if values is None:
         raise BadArgument("stochastic rounding needs random_bits")
-    array = np.asarray(values)
+    array = as_array(values)
+    if any(1 not in pair and pair[0] != pair[1] for pair in zip(array.shape[::-1], shape[::-1], strict=False)):
+        raise BadArgument(f"random_bits of shape {array.shape} do not broadcast against values of shape {shape}")
     if array.dtype.kind not in "iu" or (width is None and array.dtype.kind != "u"):
         raise BadArgument("random_bits must be an unsigned integer array, or integers with random_width")
     width = IntegerFormat(8 * array.itemsize if width is None else width).bits

@@ -1,10 +1,12 @@
 """Values to bit patterns and back, and the order of values along the number line."""
 
+from functools import cache
+
 import numpy as np
 from numpy.typing import ArrayLike
 
 from ..errors import BadArgument
-from .arrays import Array, raw_bits, widen
+from .arrays import Array, as_array, look_up, map_blocks, raw_bits, widen
 from .bits import mask, wrap
 from .formats import BoolFormat, FloatFormat, Format, FormatLike, IntegerFormat, get_format, storage_bytes
 
@@ -17,7 +19,7 @@ def encode(values: ArrayLike, format: FormatLike) -> Array:
     """The `format.bits`-wide patterns of values that the format holds, as unsigned integers."""
     record = get_format(format)
     with np.errstate(invalid="ignore"):
-        array = np.asarray(values).astype(record.dtype, copy=False)
+        array = as_array(values).astype(record.dtype, copy=False)
     if isinstance(record, BoolFormat):
         return np.asarray(array.view(np.uint8) != 0).view(np.uint8)
     if isinstance(record, FloatFormat) and not record.is_native:
@@ -29,7 +31,7 @@ def encode(values: ArrayLike, format: FormatLike) -> Array:
 def decode(codes: ArrayLike, format: FormatLike) -> Array:
     """The values of bit patterns, in the format's array type."""
     record = get_format(format)
-    array = np.asarray(codes)
+    array = as_array(codes)
     if isinstance(record, BoolFormat):
         return np.asarray(array != 0)
     if isinstance(record, IntegerFormat):
@@ -48,14 +50,17 @@ def every_value(format: FormatLike) -> Array:
 
 
 def is_nan(values: Array) -> Array:
+    if values.itemsize <= 2 and values.dtype.kind in "fV" and values.dtype.isnative:
+        return look_up(_nan_codes(values.dtype), raw_bits(values))  # these types are compared in software
     with np.errstate(invalid="ignore"):
         return np.asarray(values != values)
 
 
 def is_subnormal(values: Array, format: FloatFormat) -> Array:
     if format.is_native and format.has_zero:
-        magnitude = raw_bits(values.astype(format.dtype, copy=False)) & mask(format.bits - 1)
-        return np.asarray((magnitude > 0) & (magnitude < 1 << format.fraction_bits))
+        codes, magnitude = raw_bits(values.astype(format.dtype, copy=False)), mask(format.bits - 1)
+        # Subtracting 1 wraps zero round to the top, out of the range.
+        return map_blocks(lambda part: (part & magnitude) - 1 < mask(format.fraction_bits), bool, codes)
     size = np.abs(widen(values))
     return np.asarray((size > 0) & (size < format.min_normal))
 
@@ -68,8 +73,11 @@ def ordinal(values: Array, format: Format) -> Array:
     if not isinstance(format, FloatFormat):
         return widen(values)
     codes = encode(values, format).astype(np.int64)
-    magnitude = codes & mask(format.bits - format.signed)
-    return np.where(codes == magnitude, magnitude, -1 - magnitude)
+    if not format.signed:
+        return codes
+    # All ones where the sign is set, which turns a magnitude m into -1 - m without a branch.
+    negative = codes << (64 - format.bits) >> 63
+    return np.asarray((codes & mask(format.bits - 1)) ^ negative)
 
 
 def from_ordinal(places: Array, format: Format) -> Array:
@@ -91,6 +99,12 @@ def describe(value: ArrayLike, format: Format) -> str:
     else:
         text = f"{number} = {number * 2.0**-format.fraction_bits}" if format.fraction_bits else str(number)
     return f"{text} (0x{int(encode(array, format)):0{-(-format.bits // 4)}x})"
+
+
+@cache
+def _nan_codes(dtype: np.dtype[np.generic]) -> Array:
+    values = np.arange(1 << 8 * dtype.itemsize, dtype=f"u{dtype.itemsize}").view(dtype)
+    return np.asarray(np.isnan(widen(values)))
 
 
 def _encode_float(values: Array, format: FloatFormat) -> Array:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from ..accuracy import rules
-from ..accuracy.expectation import Bounds, build_bounds
+from ..accuracy.expectation import Bounds, DeferredBounds, build_bounds
 from ..numerics.arrays import Array, Shape, map_blocks, widen
 from .arguments import Attribute
 from .call import Call, broadcast_shape
@@ -15,6 +15,8 @@ AXIS = Attribute("axis", "int")
 NAN_MODE = Attribute("nan_mode", "enum", "PROPAGATE", choices=("PROPAGATE", "IGNORE"))
 LOCAL_BOUND = Attribute("local_bound", "bool", False)
 ACC_TYPE = Attribute("acc_type", "format", None)
+
+DEFERRED_ELEMENTS = 1 << 20
 
 EXACT = Rule(
     "exact; a subnormal may flush to zero of its sign (TOSA 1.0.2, Supported Number Formats)",
@@ -44,7 +46,8 @@ def elementwise_rule(text: str, bounds: Callable[..., Bounds], *names: str) -> R
 
     def apply(call: Call, name: str, expected: Array) -> Bounds:
         format = call.float_format(name)
-        return build_bounds(lambda *parts: bounds(format, *map(widen, parts)), format, *(call[each] for each in names))
+        build = DeferredBounds if expected.size >= DEFERRED_ELEMENTS else build_bounds
+        return build(lambda *parts: bounds(format, *map(widen, parts)), format, *(call[each] for each in names))
 
     return Rule(text, apply)
 

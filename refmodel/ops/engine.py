@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..accuracy.expectation import NAN_ALLOWED, Bounds, Expectation, choose_bounds, exact_bounds
+from ..accuracy.expectation import NAN_ALLOWED, Bounds, DeferredBounds, Expectation, choose_bounds, exact_bounds
 from ..accuracy.judging import same_bits
 from ..accuracy.policy import Policy
 from ..accuracy.rules import may_flush
@@ -17,7 +17,7 @@ from ..numerics.formats import FloatFormat
 from .call import Call
 from .case import Case, Outputs, flatten, unflatten
 from .preparation import prepare
-from .registry import Operator
+from .registry import Operator, Rule
 from .typing_rules import unsigned_arguments
 
 
@@ -59,7 +59,12 @@ def expect(
     """
     chosen = Policy.parse(policy or "tosa")
     operator, call = prepare(case, arithmetic)
-    outputs = run(operator, call)
+    return expect_around(operator, call, run(operator, call), chosen)
+
+
+def expect_around(operator: Operator, call: Call, outputs: dict[str, Array], chosen: Policy) -> dict[str, Expectation]:
+    """`expect`, for a call whose reference outputs are at hand."""
+    outputs = dict(outputs)
     if operator.expectations is not None and chosen.kind == "tosa":
         return operator.expectations(call)
     # An interval around an unsigned result, such as 127..128, is only an interval when read as unsigned.
@@ -84,13 +89,17 @@ def expect(
     }
 
 
+def rule_for(operator: Operator, call: Call, name: str) -> Rule | None:
+    applying = (each for each in operator.rules if (each.applies(call) if each.applies else call.is_float(name)))
+    return next(applying, None)
+
+
 def _by_rule(operator: Operator, call: Call, outputs: dict[str, Array]) -> dict[str, Expectation]:
     flushed_call = _flushed(call, every_format=False)
     flushed_outputs = None if flushed_call is call else run(operator, flushed_call)
     expectations = {}
     for name, expected in outputs.items():
-        applying = (each for each in operator.rules if (each.applies(call) if each.applies else call.is_float(name)))
-        rule = next(applying, None)
+        rule = rule_for(operator, call, name)
         bounds = flushed = None
         with np.errstate(all="ignore"):
             if rule is not None:
@@ -98,16 +107,20 @@ def _by_rule(operator: Operator, call: Call, outputs: dict[str, Array]) -> dict[
             if flushed_outputs is not None:
                 other = flushed_outputs[name]
                 flushed = exact_bounds(other) if rule is None else rule.bounds(flushed_call, name, other)
-        if flushed is not None and _same(flushed, bounds or exact_bounds(expected)):
+        if flushed is not None and _same(flushed, bounds, expected):
             flushed = None
-        if bounds is not None and _same(bounds, exact_bounds(expected)):
+        if bounds is not None and _same(bounds, None, expected):
             bounds = None
         text = rule.text if rule else "exact"
         expectations[name] = Expectation(call.format(name), text, expected, bounds, flushed)
     return expectations
 
 
-def _same(first: Bounds, second: Bounds) -> bool:
+def _same(first: Bounds, second: Bounds | None, expected: Array) -> bool:
+    """Only ever a saving, so bounds that are too large to build whole are taken to differ."""
+    if isinstance(first, DeferredBounds):
+        return False
+    second = second or exact_bounds(expected)
     pairs = ((first.low, second.low), (first.high, second.high), (first.flags, second.flags))
     return first.statistics is None and all(same_bits(*pair).all() for pair in pairs)
 

@@ -1,6 +1,6 @@
 """Judging a device's outputs for a case."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import cache
 from typing import cast
@@ -8,7 +8,7 @@ from typing import cast
 import numpy as np
 
 from ..accuracy.expectation import Expectation
-from ..accuracy.judging import judge
+from ..accuracy.judging import judge, same_bits
 from ..accuracy.policy import Policy
 from ..accuracy.verdict import OutputVerdict, Verdict
 from ..errors import RefmodelError
@@ -18,12 +18,13 @@ from ..numerics.encoding import describe
 from ..numerics.formats import Format
 from .call import Call
 from .case import Case, flatten
-from .engine import expect
+from .engine import expect, expect_around, rule_for, run
 from .preparation import prepare
 from .registry import Operator, operators
 from .typing_rules import unsigned_arguments
 
 OPERANDS_SHOWN = 6
+LEAST_FOR_SHORTCUT = 2048
 
 
 class Sufficient(Expectation):
@@ -38,7 +39,40 @@ def verify(
     case: Case, outputs: object, policy: Policy | str | None = None, arithmetic: Arithmetic | None = None
 ) -> Verdict:
     """Judge a device's outputs: a mapping by name or, for an operator with one output, just the array."""
-    return judge_outputs(case, outputs, expectations_of(case, policy, arithmetic))
+    return judge_outputs(case, outputs, await_outputs(case, policy, arithmetic)(outputs))
+
+
+def await_outputs(
+    case: Case, policy: Policy | str | None = None, arithmetic: Arithmetic | None = None
+) -> Callable[[object], dict[str, Expectation]]:
+    """Check the case and compute its reference now. The function then gives what to judge a device's outputs by.
+
+    Error bounds cost several times what the reference does. TOSA's always admit the correctly rounded result, so
+    for a large case they are derived only once the outputs are seen to differ from that.
+    """
+    if case.stored is not None or arithmetic is not None or Policy.parse(policy or "tosa") != Policy():
+        expectations = expectations_of(case, policy, arithmetic)
+        return lambda outputs: expectations
+    operator, call = prepare(case)
+    reference = run(operator, call)
+    rules = {name: rule for name in reference if call.is_float(name) and (rule := rule_for(operator, call, name))}
+    large = sum(each.size for each in reference.values()) >= LEAST_FOR_SHORTCUT
+
+    def expectations_for(outputs: object) -> dict[str, Expectation]:
+        if large and operator.standard and case.op != "custom" and rules.keys() == reference.keys():
+            exact = {name: Expectation(call.format(name), rules[name].text, reference[name]) for name in reference}
+            given = named_outputs(case, outputs, exact)
+            if all(_identical(given.get(name), values) for name, values in reference.items()):
+                return exact
+        return expect_around(operator, call, reference, Policy())
+
+    return expectations_for
+
+
+def _identical(given: object, values: Array) -> bool:
+    if type(given) is not np.ndarray or (given.dtype, given.shape) != (values.dtype, values.shape):
+        return False
+    return bool(same_bits(given, values).all())
 
 
 def expectations_of(

@@ -47,9 +47,42 @@ class Window:
             tap, destination, source = zip(*choice, strict=True)
             yield tap, (slice(None), *destination), (batch, *source)
 
+    @property
+    def is_dense(self) -> bool:
+        """Whether windows lie close enough together, and enough on the input, for `view` to be economical."""
+        axes = zip(self.sizes, self.kernel, self.stride, self.dilation, strict=True)
+        return not self.transposed and all(
+            stride <= 2 * kernel and dilation <= 4 and kernel <= 2 * size + 8 for size, kernel, stride, dilation in axes
+        )
+
+    def view(self, values: Array, block: Index) -> Array:
+        """The windows of a block as (batch, spatial..., kernel..., channels), over a zero-padded copy of their span."""
+        batch, *spatial = block
+        spans, places, sources = [], [], []
+        for axis, part in enumerate(spatial):
+            first = part.start * self.stride[axis] - self.before[axis]
+            spans.append(
+                (part.stop - part.start - 1) * self.stride[axis] + (self.kernel[axis] - 1) * self.dilation[axis] + 1
+            )
+            place, source = _overlap(spans[-1], 1, first, self.sizes[axis]) or (slice(0), slice(0))
+            places.append(place)
+            sources.append(source)
+        padded = np.zeros((batch.stop - batch.start, *spans, values.shape[-1]), values.dtype)
+        padded[(slice(None), *places)] = values[(batch, *sources)]
+        outer, *steps, inner = padded.strides
+        moves = [
+            step * factor
+            for factors in (self.stride, self.dilation)
+            for step, factor in zip(steps, factors, strict=True)
+        ]
+        shape = (*(part.stop - part.start for part in block), *self.kernel, values.shape[-1])
+        return np.ndarray(shape, padded.dtype, padded, 0, (outer, *moves, inner))
+
     def patches(self, values: Array, block: Index) -> Array:
         """The windows of a block as (batch, spatial..., taps, channels), with zeros for padding."""
         shape = [part.stop - part.start for part in block]
+        if self.is_dense:
+            return self.view(values, block).reshape(*shape, math.prod(self.kernel), -1)
         patches = np.zeros((*shape, *self.kernel, values.shape[-1]), values.dtype)
         for tap, destination, source in self.taps(block):
             place: tuple[slice | int, ...] = (*destination, *tap)

@@ -15,7 +15,7 @@ from ..numerics.arithmetic import Arithmetic
 from ..ops.case import Case
 from ..ops.graphs import VARIABLES
 from ..ops.preparation import complete
-from ..ops.verification import expectations_of, judge_outputs
+from ..ops.verification import await_outputs, judge_outputs
 from ..report.detail import failure_detail
 from ..report.results import CaseResult, Cause
 from ..target import Target
@@ -68,9 +68,7 @@ def _decide(entry: Entry, device: OpenDevice, target: Target, diagnosis_seconds:
     if case.expected_error is not None:
         return _judge_refusal(case, device.ask(offered))
     arithmetic = target.arithmetic_for(case)
-    expectations = expectations_of(case, target.policy_for(case), arithmetic)
-    if not expectations:
-        raise RefmodelError("it has no outputs to judge")
+    expectations_for = await_outputs(case, target.policy_for(case), arithmetic)
     with suppress(RefmodelError):  # a stored case is complete, and can be run where its operator is not loaded
         offered = complete(offered)
     reply = device.ask(offered)
@@ -78,6 +76,9 @@ def _decide(entry: Entry, device: OpenDevice, target: Target, diagnosis_seconds:
         return _failure(f"the device refused a valid case: {reply.message}")
     if reply.kind != "outputs":
         return _without_outputs(reply)
+    expectations = expectations_for(reply.outputs)
+    if not expectations:
+        raise RefmodelError("it has no outputs to judge")
     verdict = judge_outputs(case, reply.outputs, expectations)
     fields = _verdict_fields(verdict, expectations)
     return fields if verdict.ok else fields | explain(case, reply.outputs, verdict, diagnosis_seconds, arithmetic)

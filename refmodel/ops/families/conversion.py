@@ -6,7 +6,7 @@ import numpy as np
 
 from ...accuracy import rules
 from ...accuracy.expectation import Bounds
-from ...numerics.arrays import Array
+from ...numerics.arrays import Array, widen
 from ...numerics.encoding import is_nan
 from ...numerics.formats import FloatFormat, IntegerFormat
 from ..arguments import signatures
@@ -38,11 +38,12 @@ def _between_floats(format: FloatFormat, values: Array) -> Bounds:
     near = np.where(inside, np.maximum(size - place, 0), np.where(overflows, np.inf, format.max))
     far = np.where(inside, np.minimum(size + place / 2, format.max), np.inf)
     near[np.isnan(values)] = far[np.isnan(values)] = np.nan
-    negative = np.signbit(values)
-    bounds = rules.with_overflow(np.where(negative, -far, near), np.where(negative, -near, far), values, format)
-    # A zero keeps the input's sign.
-    low, high = (np.where(np.signbit(end) == negative, end, -end) for end in (bounds.low, bounds.high))
-    return replace(bounds, low=low, high=high)
+    near, far = np.copysign(near, values), np.copysign(far, values)
+    bounds = rules.with_overflow(np.minimum(near, far), np.maximum(near, far), values, format)
+    for end in (bounds.low, bounds.high):
+        other_sign = np.signbit(widen(end)) != np.signbit(values)  # a zero keeps the input's sign
+        end[other_sign] = -end[other_sign]
+    return bounds
 
 
 @operator(

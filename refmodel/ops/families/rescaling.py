@@ -1,6 +1,6 @@
 """RESCALE."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -8,7 +8,7 @@ import numpy as np
 
 from ...accuracy import rules
 from ...accuracy.expectation import Bounds, build_bounds
-from ...numerics.arrays import Array, Shape, blocks, raw_bits
+from ...numerics.arrays import BLOCK_ELEMENTS, Array, Shape, blocks, raw_bits
 from ...numerics.dialects import Requantizer, find_step
 from ...numerics.formats import INT32, IntegerFormat
 from ...numerics.quantization import apply_multiplier
@@ -87,17 +87,32 @@ def _dialect_step(call: Call) -> Requantizer | None:
     return step if step.uses_multiplier else None
 
 
-def _scale(call: Call, values: Array, multiplier: Array, shift: Array) -> Array:
-    """The specification's scaling, which reuses the storage of `values`."""
-    values *= multiplier
-    if call.attrs["rounding_mode"] == "DOUBLE_ROUND":
-        # This moves the product 2^30 away from zero first, where the shift is over 31.
-        values += np.sign(values) * np.where(shift > 31, 1 << 30, 0)
-    if call.arithmetic.rounding is not None:
-        return shift_right_rounded(values, shift, call.arithmetic.rounding)
-    values += 1 << (shift - 1)
-    values >>= shift
-    return values
+def _scaler(call: Call, multiplier: Array, shift: Array) -> Callable[[Array, slice], Array]:
+    """A function that scales int64 values by the given part of the constants, and may reuse their storage."""
+    if (step := _dialect_step(call)) is not None:
+        return lambda values, part: apply_multiplier(values, multiplier[part], shift[part], step)
+    rounding = call.arithmetic.rounding
+    # DOUBLE_ROUND moves the product 2^30 away from zero first, where the shift is over 31.
+    nudge = np.where((shift > 31) & (call.attrs["rounding_mode"] == "DOUBLE_ROUND"), 1 << 30, 0)
+    reversal, nudges = 2 * nudge, nudge.any()
+    offset = nudge + (1 << (shift - 1)) * (rounding is None)
+
+    def scale(values: Array, part: slice) -> Array:
+        values *= multiplier[part]
+        if nudges:
+            # Negative products have the nudge taken back twice. A mask does that without a branch.
+            negative = values >> 63
+            negative &= reversal[part]
+            if rounding is not None:
+                negative += (values == 0) * nudge[part]  # zero stays where it is, which directed rounding can tell
+            values -= negative
+        values += offset[part]
+        if rounding is not None:
+            return shift_right_rounded(values, shift[part], rounding)
+        values >>= shift[part]
+        return values
+
+    return scale
 
 
 def _multiplier_format(attrs: Mapping[str, Any]) -> str:
@@ -142,17 +157,16 @@ def rescale(call: Call) -> Array:
     rows = _read(call, "input").reshape(-1, len(shift))
     input_zero, output_zero = int(_read(call, "input_zp")[0]), int(_read(call, "output_zp")[0])
     _check_values(call, rows, input_zero, shift)
-    format, arithmetic, dialect_step = _output_format(call), call.arithmetic, _dialect_step(call)
-    result = np.empty(rows.shape, format.dtype)
-    for block in blocks(rows.shape):
-        channels = block[1]
-        values = rows[block].astype(np.int64)
+    format, arithmetic, flat = _output_format(call), call.arithmetic, rows.reshape(-1)
+    # With the channels' constants repeated to fill a block, NumPy's inner loops run over the whole block.
+    copies = max(min(BLOCK_ELEMENTS, flat.size) // len(shift), 1)
+    scale = _scaler(call, np.tile(multiplier, copies), np.tile(shift, copies))
+    result = np.empty(flat.shape, format.dtype)
+    for (block,) in blocks(flat.shape, copies * len(shift)):
+        values = flat[block].astype(np.int64)
         if input_zero:
             values -= input_zero
-        if dialect_step is None:
-            values = _scale(call, values, multiplier[channels], shift[channels])
-        else:
-            values = apply_multiplier(values, multiplier[channels], shift[channels], dialect_step)
+        values = scale(values, slice(len(values)))
         if not call.attrs["scale32"] and arithmetic.overflow is None:
             require_within(values, INT32.min - min(output_zero, 0), INT32.max - max(output_zero, 0), "the scaled value")
         values += output_zero
