@@ -4,18 +4,15 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..errors import BadArgument
-from .arrays import Array
+from .arrays import Array, as_array
 from .formats import IntegerFormat
 
 
 def as_integers(values: ArrayLike) -> Array:
     """An int64 array, unless the values need uint64 or Python's unbounded integers (an object array)."""
-    array = np.asarray(values)
-    if array.dtype.kind == "f" and not isinstance(values, np.ndarray):
-        # NumPy makes floats of a list that mixes small integers with ones past int64.
-        exact = np.asarray(values, dtype=object)
-        if all(isinstance(value, int) for value in exact.flat):
-            return exact
+    array = as_array(values)
+    if not array.size:  # NumPy types an empty list as floats
+        return array.astype(np.uint64 if array.dtype == np.uint64 else np.int64)
     if array.dtype == np.uint64 or array.dtype.kind == "O":
         return array
     if not np.can_cast(array.dtype, np.int64):

@@ -65,8 +65,9 @@ def cast(
 
 
 def flush_subnormals(values: Array, format: FloatFormat) -> Array:
-    """Replace subnormals by zeros of the same sign."""
-    return map_blocks(lambda part: np.where(_tiny(part, format), _zero(part), part), values.dtype, values)
+    """Replace subnormals by zeros, of the same sign where the format has both."""
+    zero = _zero if format.has_negative_zero else np.zeros_like
+    return map_blocks(lambda part: np.where(_tiny(part, format), zero(part), part), values.dtype, values)
 
 
 def representable(values: ArrayLike, format: FormatLike) -> Array:

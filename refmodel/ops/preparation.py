@@ -11,7 +11,7 @@ import numpy as np
 from ..errors import BadArgument, InvalidCase, Unpredictable, check_choice, unknown
 from ..limits import check_tensor_size
 from ..numerics.arithmetic import TOSA, Arithmetic
-from ..numerics.arrays import Array, Shape
+from ..numerics.arrays import Array, Shape, as_array
 from ..numerics.casting import cast, representable
 from ..numerics.formats import FloatFormat, Format, IntegerFormat, get_format
 from .arguments import REQUIRED, Attribute, Input
@@ -109,7 +109,7 @@ def complete(case: Case) -> Case:
 def as_tensor(value: Any, format: Format, name: str, unsigned: bool = False) -> Array:
     """`value` in the format's array type. Nothing is rounded: a value that does not fit is an error."""
     try:
-        array = np.asarray(value)
+        array = as_array(value)
         held = get_format(array.dtype)
     except (ValueError, TypeError) as error:
         raise InvalidCase(f"{name} is not an array of numbers: {error}", "input_values") from None

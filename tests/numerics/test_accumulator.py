@@ -1,0 +1,154 @@
+"""`Accumulator` against a register of fractions that takes one product at a time."""
+
+import itertools
+import math
+import random
+from functools import reduce
+
+import numpy as np
+import pytest
+from fraction_twin import FLOATS, MODES, Fixed, convert, exact_product, exact_sum
+from number_arrays import assert_same, numbers
+
+from refmodel import Accumulator, get_format
+from refmodel.errors import BadArgument
+
+ORDERS = ("sequential", "reverse", "pairwise")
+
+
+def total_in_order(terms, start, order, add):
+    """`start` is None where there is no addend."""
+    if order != "pairwise":
+        return reduce(add, terms[:: -1 if order == "reverse" else 1], 0 if start is None else start)
+    while len(terms) > 1:
+        terms = [reduce(add, terms[at : at + 2]) for at in range(0, len(terms), 2)]
+    return terms[0] if start is None else add(start, terms[0])
+
+
+def float_dot(row, column, addend, operand, register, order, fused, rounding, overflow, subnormals):
+    flushes_inputs = subnormals in ("flush", "flush_inputs")
+
+    def store(number):
+        return convert(number, register, rounding, overflow, subnormals in ("flush", "flush_outputs"))
+
+    def read(term):
+        # What was stored is a Python float. A fused product is a Fraction, which nothing flushes.
+        return register.flushed(term) if flushes_inputs and isinstance(term, float) else term
+
+    if flushes_inputs:
+        row, column = map(operand.flushed, row), map(operand.flushed, column)
+    terms = [exact_product(*pair) for pair in zip(row, column, strict=True)]
+    terms = terms if fused else [store(each) for each in terms]
+    start = None if addend is None else store(addend)
+    return store(total_in_order(terms, start, order, lambda x, y: store(exact_sum(read(x), read(y), rounding))))
+
+
+def draw_floats(draw, shape, format, scale):
+    """Values of about `scale`, among zeros and now and then something extreme."""
+    center, spread = format.locate(scale).below, 3 * 2**format.fraction_bits
+    extremes = [0, 0, 0, 0, 1, format.first_normal - 1, format.top, format.top + 1]
+
+    def one():
+        near = min(max(center + draw.randint(-spread, spread), 0), format.top)
+        return draw.choice([1, -1]) * format.value(draw.choice(extremes) if draw.random() < 0.08 else near)
+
+    return np.array([one() for _ in range(math.prod(shape))]).reshape(shape)
+
+
+def each_dot(a, b, c):
+    for batch, row, column in np.ndindex(len(a), a.shape[1], b.shape[2]):
+        yield numbers(a[batch, row]), numbers(b[batch, :, column]), None if c is None else c[batch, row, column].item()
+
+
+@pytest.mark.parametrize("order", ORDERS)
+@pytest.mark.parametrize(
+    ("operand", "register"),
+    [("fp16", "fp16"), ("fp16", "fp32"), ("bf16", "bf16"), ("fp32", "fp32"), ("fp32", "tf32"), ("fp8e5m2", "fp8e4m3")],
+)
+def test_float_registers(operand, register, order):
+    draw, source, format = random.Random(operand + register + order), FLOATS[operand], FLOATS[register]
+    sizes = [1.0, math.sqrt(format.smallest_normal), math.sqrt(format.largest) / 2]
+    subnormal_modes = ("keep", "flush", "flush_inputs", "flush_outputs")
+    for fused, rounding, subnormals in itertools.product((True, False), MODES[:-1], subnormal_modes):
+        settings = (order, fused, rounding, draw.choice([None, "saturate"]), subnormals)
+        length, size = draw.choice([1, 2, 3, 5, 6, 7, 11]), draw.choice(sizes)
+        a, b = draw_floats(draw, (2, 2, length), source, size), draw_floats(draw, (2, length, 2), source, size)
+        c = draw.choice([None, draw_floats(draw, (2, 2, 2), FLOATS["fp32"], size * size)])
+        actual = Accumulator(register, *settings).dot(a, b, c, get_format(operand), get_format(operand))
+        assert_same(actual, [float_dot(*each, source, format, *settings) for each in each_dot(a, b, c)], note=settings)
+
+
+@pytest.mark.parametrize("order", ORDERS)
+@pytest.mark.parametrize(("operand", "fused"), [("fp32", True), ("fp64", False)])
+def test_a_float64_register(operand, fused, order):
+    draw, source = random.Random(order), FLOATS[operand]
+    a, b = draw_floats(draw, (2, 4, 7), source, 1), draw_floats(draw, (2, 7, 4), source, 1)
+    settings = (order, fused, "nearest_even", None, "keep")
+    actual = Accumulator("fp64", *settings).dot(a, b, None, get_format(operand), get_format(operand))
+    assert_same(actual, [float_dot(*each, source, FLOATS["fp64"], *settings) for each in each_dot(a, b, None)])
+
+
+@pytest.mark.parametrize("order", ORDERS)
+@pytest.mark.parametrize("overflow", [None, "wrap", "saturate"])
+@pytest.mark.parametrize(
+    "register",
+    [Fixed(16), Fixed(19, False), Fixed(32, True, 8), Fixed(48), Fixed(62), Fixed(64), Fixed(64, False)],
+    ids=lambda each: each.name,
+)
+def test_integer_registers(register, overflow, order):
+    draw, reach, operand = random.Random(register.name), 2 ** (register.bits // 2), get_format("int64")
+
+    def store(number):
+        return convert(number, Fixed(register.bits, register.signed), overflow=overflow or "wrap")
+
+    def integers(*shape):
+        return np.array([draw.randint(-reach, reach) for _ in range(math.prod(shape))]).reshape(shape)
+
+    for length, c in itertools.product((1, 6, 13), (None, integers(1, 3, 3) * (reach // 4))):
+        a, b, expected = integers(1, 3, length), integers(1, length, 3), []
+        for row, column, addend in each_dot(a, b, c):
+            terms, start = [x * y for x, y in zip(row, column, strict=True)], addend and store(addend)
+            expected.append(store(total_in_order(terms, start, order, lambda x, y: store(x + y))))
+        assert_same(Accumulator(register.name, order, overflow=overflow).dot(a, b, c, operand, operand), expected)
+
+
+def test_a_fused_sum_is_rounded_once():
+    # The product is 2^-24 + 2^-60, so the sum lies past a tie by less than float64 can show.
+    a, b = np.array([[1 + 2.0**-12]]), np.array([[(1 - 2.0**-12 + 2.0**-24) * 2.0**-24]])
+    fp32, one = get_format("fp32"), np.ones((1, 1))
+    assert numbers(Accumulator("fp32").dot(a, b, one, fp32, fp32)) == [1 + 2.0**-23]
+    assert numbers(Accumulator("fp32", fused=False).dot(a, b, one, fp32, fp32)) == [1.0]
+
+
+@pytest.mark.parametrize(
+    ("accumulator", "operand", "suits"),
+    [
+        (Accumulator("fp16"), "fp32", True),
+        (Accumulator("fp32"), "int8", False),
+        (Accumulator("int32"), "fp16", False),
+        (Accumulator("int32"), "int16", True),
+        (Accumulator("fp64"), "fp64", False),
+        (Accumulator("fp64", fused=False), "fp64", True),
+    ],
+)
+def test_which_operands_it_takes(accumulator, operand, suits):
+    assert accumulator.suits(get_format(operand), get_format(operand)) == suits
+
+
+@pytest.mark.parametrize(
+    ("format", "settings", "words"),
+    [
+        ("bool", {}, "not bool"),
+        ("fp33", {}, "unknown format"),
+        ("fp32", {"order": "tree"}, "unknown order"),
+        ("fp32", {"rounding": "stochastic"}, "unknown rounding mode"),
+        ("fp32", {"subnormals": "daz"}, "unknown subnormal mode"),
+        ("fp32", {"fused": "yes"}, "true or false"),
+        ("fp32", {"overflow": "wrap"}, "only integers"),
+        ("int32", {"overflow": "infinity"}, "neither infinity nor NaN"),
+        ("fp64", {"rounding": "up"}, "fp64 with nearest_even"),
+    ],
+)
+def test_refusals(format, settings, words):
+    with pytest.raises(BadArgument, match=words):
+        Accumulator(format, **settings)
