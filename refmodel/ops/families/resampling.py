@@ -65,7 +65,7 @@ def _resized(call: Call) -> Array:
         return np.asarray(values[:, rows[:, None], columns])
     if call.is_float():
         down, across, height, width = down / height, across / width, 1, 1
-    total = np.zeros(call.shapes["output"], values.dtype)
+    total = np.full(call.shapes["output"], -0.0, values.dtype)  # adding to -0 keeps the sign of a zero
     for rows, row_weights in ((top, height - down), (bottom, down)):
         for columns, column_weights in ((left, width - across), (right, across)):
             total += values[:, rows[:, None], columns] * row_weights[:, None, None] * column_weights[:, None]
