@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from fractions import Fraction
 
 import numpy as np
 
@@ -39,7 +40,11 @@ def judge(
         return replace(verdict, problem=str(error))
     finding = _examine(expectation, expectation.bounds, values)
     if np.ma.is_masked(actual):
-        return _with_unknowns(verdict, expectation, finding, values, np.ma.getmaskarray(actual), inputs_at)
+        unknown = np.ma.getmaskarray(actual)
+        if expectation.flushed is not None:
+            flushing = _examine(expectation, expectation.flushed, values)
+            finding = min(finding, flushing, key=lambda each: np.count_nonzero(each.wrong & ~unknown))
+        return _with_unknowns(verdict, expectation, finding, values, unknown, inputs_at)
     if finding.problem and expectation.flushed is not None:
         flushing = _examine(expectation, expectation.flushed, values)
         if not flushing.problem:
@@ -128,7 +133,9 @@ def _examine(expectation: Expectation, bounds: Bounds | None, actual: Array) -> 
         wrong, mixed, budget = ~same_bits(expectation.expected, actual), False, None
     else:
         wrong, mixed, budget = _outside(expectation, bounds, actual)
-    count, permitted = int(np.count_nonzero(wrong)), math.floor(expectation.mismatch_share * actual.size)
+    # The share is taken as written: in floating point, 0.29 * 100 falls short of 29.
+    share = Fraction(str(expectation.mismatch_share)) if expectation.mismatch_share else 0
+    count, permitted = int(np.count_nonzero(wrong)), math.floor(share * actual.size)
     problem = ""
     if count > permitted:
         problem = f"{count:,} of {actual.size:,} elements {'is' if count == 1 else 'are'} wrong"
@@ -191,9 +198,11 @@ def _worst(
 ) -> tuple[Mismatch, ...]:
     format, expected = expectation.format, expectation.expected
     positions = np.flatnonzero(finding.wrong)
-    places = [ordinal(each.reshape(-1)[positions], format).astype(np.float64) for each in (actual, expected)]
+    got, wanted = (each.reshape(-1)[positions] for each in (actual, expected))
+    distance = np.abs(ordinal(got, format).astype(np.float64) - ordinal(wanted, format))
+    distance[is_nan(got) != is_nan(wanted)] = np.inf  # a NaN's code lies next to the largest numbers
     mismatches = []
-    for position in positions[np.argsort(-np.abs(places[0] - places[1]), kind="stable")[:WORST_SHOWN]]:
+    for position in positions[np.argsort(-distance, kind="stable")[:WORST_SHOWN]]:
         index = tuple(int(coordinate) for coordinate in np.unravel_index(position, actual.shape))
         bounds = finding.bounds.part(index or (0,)) if finding.bounds else exact_bounds(np.asarray(expected[index]))
         values = describe(expected[index], format), describe(actual[index], format)
