@@ -51,7 +51,8 @@ class GraphBuilder:
         given = dict(zip((each.name for each in operator.inputs), inputs, strict=False))
         given |= {each.name: arguments.pop(each.name) for each in operator.inputs if each.name in arguments}
         given |= {each: tuple(given[each]) for each in operator.lists if each in given}
-        named = {key: value for key, value in flatten(given).items() if isinstance(value, str)}
+        operands: dict[str, Any] = flatten(given)
+        named = {key: value for key, value in operands.items() if isinstance(value, str)}
         dtypes = {key: self._type(tensor).format for key, tensor in named.items()}
         dtypes |= {operator.outputs[0].name: dtype} if dtype else {}
         samples = {key: self._sample(value, key in operator.lists) for key, value in given.items()}

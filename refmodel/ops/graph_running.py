@@ -14,7 +14,7 @@ from ..numerics.arrays import Array
 from .call import LEVELS, Call, error_if
 from .case import Case, flatten, unflatten
 from .engine import expect, run
-from .graphs import CONSTANTS, CONTROL_FLOW, VARIABLES, Graph, Node
+from .graphs import CONSTANTS, CONTROL_FLOW, VARIABLES, Graph, Node, check_nesting
 from .preparation import prepare
 from .registry import Operator, get_operator
 from .variables import Variables
@@ -54,6 +54,7 @@ class Runner:
         self.arithmetic, self.level, self.observe = arithmetic, level, observe
         self.variables = variables or Variables()
         self._prepared: dict[tuple[Graph, Node], tuple[Operator, Call]] = {}
+        self._constants: dict[tuple[Graph, Node], dict[str, Value]] = {}
         self._depth = self._iterations = 0
         self.path_settled = self.variables_settled = True
 
@@ -70,14 +71,20 @@ class Runner:
     def apply(self, graph: Graph, node: Node, inputs: Mapping[str, Value]) -> dict[str, Value]:
         """One operator's outputs, by argument."""
         known = self._prepared.get((graph, node))
+        if known is not None and node.op in CONSTANTS:
+            return self._constants[graph, node]
         if known is None or node.op in (*VARIABLES, "custom"):
             operator, call = self._prepared[graph, node] = prepare(self.case_of(graph, node, inputs), self.arithmetic)
         else:  # in a loop only the data changes, and binding it anew would cost more than the arithmetic
             operator, call = known[0], replace(known[1], inputs=_arrays(node, inputs))
             operator.check(call)
+        results = {name: Value(array) for name, array in run(operator, call).items()}
         if not self._depth:
             self._prepared.clear()
-        return {name: Value(array) for name, array in run(operator, call).items()}
+            self._constants.clear()
+        elif node.op in CONSTANTS:
+            self._constants[graph, node] = results
+        return results
 
     def define(self, name: str, graph: Graph, node: Node, tensor: str, value: Value) -> Value:
         """Called as each tensor gets its value. Later nodes use the value that this returns."""
@@ -111,7 +118,7 @@ class Runner:
     def _control_flow(self, call: Call, inputs: list[Value], scope: str) -> dict[str, Value]:
         most = LEVELS[self.level]["nesting"]
         error_if(self._depth >= most, "nesting_too_deep", f"level {self.level} allows {most} nested branches or loops")
-        check_limit("nesting", self._depth + 1, "the depth of control flow")
+        check_nesting(self._depth + 1)
         self._depth += 1
         outer = self.path_settled
         if call.op == "cond_if":

@@ -2,12 +2,14 @@
 
 import heapq
 import itertools
+import sys
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
 
 from ..errors import InvalidCase
+from ..limits import check_limit
 from ..numerics.arrays import Shape
 from .arguments import Input, Output
 from .call import error_if
@@ -19,6 +21,13 @@ CONSTANTS = ("const", "const_shape")
 CONTROL_FLOW = ("cond_if", "while_loop")
 VARIABLES = ("variable", "variable_read", "variable_write")
 SHAPE_FORMAT = "int64"
+
+
+def check_nesting(depth: int) -> None:
+    """Graphs are read and run by recursion, so a depth that the user allows needs room on Python's stack too."""
+    check_limit("nesting", depth, "the depth of control flow")
+    if depth > 32:
+        sys.setrecursionlimit(max(sys.getrecursionlimit(), 1000 + 16 * depth))
 
 
 class TensorType(NamedTuple):
@@ -42,12 +51,12 @@ class Node:
         name = self.attrs.get("operator_name") if self.op == "custom" else self.op
         return f"{name}({', '.join(self.inputs)})" + (f" -> {', '.join(self.outputs)}" if self.outputs else "")
 
-    @property
+    @cached_property
     def arguments(self) -> dict[str, str]:
         """The tensor that each input argument takes, by flattened name."""
         return self._match("input", self.inputs)
 
-    @property
+    @cached_property
     def results(self) -> dict[str, str]:
         """The tensor that each output argument gives, by flattened name."""
         return self._match("output", self.outputs)

@@ -63,5 +63,5 @@ class DumpFolder:
 def read_declared(path: Path, declared: TensorType) -> Array:
     values = read_tensor(path, declared.format, declared.shape, signless=True)
     if np.ma.is_masked(values):
-        raise BadFile(f"{path} has unknown (x or z) digits in {np.ma.count_masked(values):,} elements")
+        raise BadFile(f"{path} has unknown (x or z) digits in {np.ma.getmaskarray(values).sum():,} elements")
     return np.asarray(values)

@@ -230,6 +230,7 @@ def _folded_case(source: _Source, graph: Graph, node: Node, fields: Mapping[str,
 
 def _graph_case(source: _Source, graph: Graph, fields: Mapping[str, Any]) -> Case:
     declared = {name: graph.tensors[name] for name in (*graph.inputs, *graph.outputs) if name in graph.tensors}
+    fields = {**fields, "data_set": None}
     return Case(
         "graph",
         LazyInputs(
@@ -237,7 +238,7 @@ def _graph_case(source: _Source, graph: Graph, fields: Mapping[str, Any]) -> Cas
         ),
         LazyInputs(["graph"], lambda _: source.graph()),
         {name: each.format for name, each in declared.items()},
-        **{**fields, "data_set": None},
+        **fields,
     )
 
 

@@ -9,9 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import BadFile, RefmodelError
-from ..limits import check_limit
 from ..numerics.arrays import Array
-from ..ops.graphs import CONSTANTS, CONTROL_FLOW, SHAPE_FORMAT, VARIABLES, Graph, Node, TensorType
+from ..ops.graphs import CONSTANTS, CONTROL_FLOW, SHAPE_FORMAT, VARIABLES, Graph, Node, TensorType, check_nesting
 from ..ops.registry import operators
 from .encoding import ARM_ENUMS, CHOICES, FORMATS, unpack
 from .tools import arm_file, serializer, silenced
@@ -82,7 +81,7 @@ class _Translation:
         if name not in self._blocks or name in self._open:
             raise ValueError(f"the graph {name or 'main'!r} {'applies itself' if name in self._open else 'is missing'}")
         if name not in self._graphs:
-            check_limit("nesting", len(self._open), "the depth of control flow")
+            check_nesting(len(self._open))
             self._open.append(name)
             self._graphs[name] = self._graph(self._blocks[name])
             self._open.pop()
@@ -178,7 +177,8 @@ def _attribute_names(op: str) -> tuple[str, ...]:
 
 def _name(member: Any) -> str:
     """An enum member's `name`, which the serializer finds by a search that would dominate the listing of a tree."""
-    return _names(type(member)).get(int(member), "UNKNOWN")
+    enum: Any = type(member)
+    return _names(enum).get(int(member), "UNKNOWN")
 
 
 @cache
