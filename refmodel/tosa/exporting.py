@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from .. import __version__
+from ..accuracy.expectation import UNCONSTRAINED, Expectation
 from ..errors import BadArgument, Unsupported
 from ..numerics.arrays import Array
 from ..ops.case import Case
@@ -108,7 +109,14 @@ def _settings(case: Case) -> dict[str, Any]:
     inner = expect(case).values() if case.op in ("graph", *CONTROL_FLOW) else ()
     if any(isinstance(each, Sufficient) or not each.rule.startswith("exact") for each in inner):
         raise Unsupported("Arm's verifier has no rule for a graph with rounded results")
+    if case.op == "pow" and _has_no_bound_at_zero(expect(case)["output"]):
+        raise Unsupported("Arm's verifier refuses every result where POW's error bound is zero times infinity")
     return compliance_of(prepare(case)[1])
+
+
+def _has_no_bound_at_zero(expectation: Expectation) -> bool:
+    bounds = expectation.bounds
+    return bounds is not None and bool(((bounds.flags & UNCONSTRAINED != 0) & (expectation.expected == 0)).any())
 
 
 def _requirements(alternatives: tuple[str, ...]) -> dict[str, Any]:
