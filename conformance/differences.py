@@ -1,17 +1,20 @@
 """Where we and Arm's tools differ, and how each kind is told from an unlisted one. docs/conformance.md has reasons."""
 
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from arm_verifier import Reference
 
+from refmodel import cast, evaluate, verify
 from refmodel.accuracy.expectation import Expectation, exact_bounds
-from refmodel.accuracy.judging import describe_legal, judge
+from refmodel.accuracy.judging import describe_legal, judge, same_bits
 from refmodel.numerics.arrays import Array, widen
 from refmodel.numerics.encoding import describe
-from refmodel.numerics.formats import get_float_format
+from refmodel.numerics.formats import FP32, get_float_format
 from refmodel.ops.case import Case
+from refmodel.tosa.model import ModelCrashed
 
 LISTED = (
     "fp32_dot_product_bound",
@@ -26,8 +29,21 @@ LISTED = (
     "tabulated_values",
     "sign_of_zero",
     "flushed_inputs",
+    "fft_largest_input",
+    "model_rounds_twice",
+    "model_flushes_some",
+    "model_omits_a_check",
+    "model_crashes",
 )
 TABULATED = ("sigmoid", "tanh", "exp", "log", "sin", "cos", "ceil", "floor", "reciprocal", "rsqrt", "pow")
+UNCHECKED = (
+    ("table", "output_shape"),
+    ("table", "input_rank"),
+    ("mul", "single_value"),
+    ("rescale", "single_value"),
+    ("cond_if", "nesting_too_deep"),
+    ("while_loop", "nesting_too_deep"),
+)
 
 
 @dataclass(frozen=True)
@@ -73,22 +89,33 @@ def explain_settings(op: str, shipped: dict[str, Any], specified: dict[str, Any]
     return None
 
 
-def with_specified_bias_floor(case: Case, arm: Reference) -> Reference | None:
-    """Arm's bounds, had its model raised a small bias to the input format's smallest normal and not the output's."""
-    if "bias" not in case.inputs or arm.bounds is None:
-        return None
-    size = np.abs(widen(case.inputs["bias"]))
-    specified, used = (np.maximum(size, get_float_format(case.dtypes[name]).min_normal) for name in ("input", "output"))
-    return replace(arm, bounds=arm.bounds + (specified - used)) if (specified > used).any() else None
+def specified_bounds(case: Case, outputs: Iterable[Reference]) -> tuple[str, Array] | None:
+    """The listed reason for which the bounds from Arm's model are not the specification's, with those that are."""
+    bounds = [each.bounds for each in outputs if each.bounds is not None]
+    if bounds and "bias" in case.inputs:
+        size = np.abs(widen(case.inputs["bias"]))
+        specified, used = (np.maximum(size, get_float_format(case.dtypes[n]).min_normal) for n in ("input", "output"))
+        return ("fp8_bias_floor", bounds[0] + (specified - used)) if (specified > used).any() else None
+    if bounds and case.op == "fft2d" and not case.attrs["local_bound"]:
+        # Arm's two bounds are r C + i S and r S + i C, for the largest real and imaginary inputs r and i.
+        largest = [max(float(np.abs(each).max()), FP32.min_normal) for each in case.inputs.values()]
+        if largest[0] != largest[1] and np.isfinite(largest).all():
+            return "fft_largest_input", (bounds[0] + bounds[1]) * (max(largest) / sum(largest))
+    return None
+
+
+def explain_verdict(ours: Expectation, arm: Reference, values: Array, we_accept: bool) -> str | None:
+    """The listed reason for which the verdicts on some values differ, of those that hold for a whole tensor too."""
+    if arm.settings["mode"] == "DOT_PRODUCT" and arm.bounds is not None:
+        nudged = replace(arm, bounds=arm.bounds * (1 + (2**-30 if we_accept else -(2**-30))))
+        if nudged.accepts(values) == we_accept:
+            return "on_the_bound"
+    return "flushed_inputs" if we_accept and not judge(replace(ours, flushed=None), values).ok else None
 
 
 def explain_probe(probe: Probe) -> str | None:
-    if probe.arm.settings["mode"] == "DOT_PRODUCT" and probe.arm.bounds is not None:
-        nudged = replace(probe.arm, bounds=probe.arm.bounds * (1 + (2**-30 if probe.we_accept else -(2**-30))))
-        if nudged.accepts(probe.value) == probe.we_accept:
-            return "on_the_bound"
-    if probe.we_accept and not judge(replace(probe.ours, flushed=None), probe.value).ok:
-        return "flushed_inputs"
+    if reason := explain_verdict(probe.ours, probe.arm, probe.value, probe.we_accept):
+        return reason
     if not probe.we_accept and probe.value[0] == 0 and judge(probe.ours, -probe.value).ok:
         return "sign_of_zero"
     if not probe.we_accept and probe.case.op in TABULATED and _has_tabulated_input(probe):
@@ -106,6 +133,22 @@ def _has_tabulated_input(probe: Probe) -> bool:
     return any(each == 0 or np.isinf(each) for each in operands)
 
 
-def explain_model(case: Case, problem: str) -> str | None:
-    """The listed reason for which Arm's model does not pass one of our cases, if there is one."""
+def explain_model(case: Case, outputs: Mapping[str, Array]) -> str | None:
+    """The listed reason for which the results of Arm's model fail one of our cases, if there is one."""
+    if case.op == "cast" and (case.dtypes["input"], case.dtypes["output"]) == ("int32", "bf16"):
+        twice = cast(cast(case.inputs["input"], FP32), "bf16")
+        return "model_rounds_twice" if same_bits(twice, outputs["output"]).all() else None
+    if case.op == "sigmoid":
+        # It gives 0 where exp(-x) overflows. All else must be right.
+        overflowed = widen(case.inputs["input"]) < -np.log(FP32.max)
+        mended = np.where(overflowed & (outputs["output"] == 0), evaluate(case)["output"], outputs["output"])
+        return "model_flushes_some" if verify(case, mended).ok else None
     return None
+
+
+def explain_refusal(case: Case, error: Exception | None) -> str | None:
+    """The listed reason for which Arm's model ran an invalid case, or ended with this error, if there is one."""
+    if error is None:
+        return "model_omits_a_check" if (case.op, case.expected_error) in UNCHECKED else None
+    crashed = isinstance(error, ModelCrashed) and (case.op, case.expected_error) == ("identity", "data_types")
+    return "model_crashes" if crashed else None

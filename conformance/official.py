@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 from arm_verifier import Reference, references
-from differences import Probe, explain_probe, explain_settings, with_specified_bias_floor
+from differences import Probe, explain_probe, explain_settings, explain_verdict, specified_bounds
 from findings import Findings
 
 from refmodel import InvalidCase, cast
@@ -49,9 +49,10 @@ def prove_test(folder: Path) -> Findings:
     if any(each.dtype.kind not in "biu" for each in outputs.values()) or _is_inexact(test.case):
         found.counts["2: tests with a float or INEXACT_ROUND output"] += 1
         settings = {} if test.case.op == "graph" else compliance_of(prepare(test.case)[1])
+        bounds = specified_bounds(test.case, arm.values())
         for name, expectation in expectations_of(test.case).items():
             shipped = arm[test.outputs[name]]
-            _compare_verdicts(found, test.case, expectation, shipped, settings.get(name))
+            _compare_verdicts(found, test.case, expectation, shipped, settings.get(name), bounds)
         found.counts["2: tests on which every verdict is the same"] += not found.differences
     return found
 
@@ -68,16 +69,21 @@ def _is_accepted(reference: Reference, ours: Array) -> bool:
 
 
 def _compare_verdicts(
-    found: Findings, case: Case, expectation: Expectation, shipped: Reference, settings: dict[str, Any] | None
+    found: Findings,
+    case: Case,
+    expectation: Expectation,
+    shipped: Reference,
+    settings: dict[str, Any] | None,
+    bounds: tuple[str, Array] | None,
 ) -> None:
-    """Where the test's settings for the verifier are not those of TOSA 1.0.2, it is asked with both."""
+    """Where the test's settings or bounds are not those of TOSA 1.0.2, the verifier is asked with both."""
     if settings is None:  # a graph, whose last operator decides
         ulps = {"ulp_info": {"ulp": 0.5}} if shipped.settings["mode"] == "ULP" else {}
         settings = shipped.settings | ulps
     cause = explain_settings(case.op, shipped.settings, settings)
     corrected = replace(shipped, settings=settings) if cause else shipped
-    if (floored := with_specified_bias_floor(case, corrected)) is not None:
-        cause, corrected = cause or "fp8_bias_floor", floored
+    if bounds is not None:
+        cause, corrected = bounds[0], replace(corrected, bounds=bounds[1])
     random = np.random.default_rng(zlib.crc32(case.id.encode()))
     size = expectation.expected.size
     most, past = ELEMENTWISE_SAMPLE if get_operator(case.op).elementwise else OTHER_SAMPLE
@@ -110,10 +116,8 @@ def _compare_statistics(
             ours = judge(expectation, values).ok
             found.counts[f"2: tensors with variance or bias that we {'accept' if ours else 'refuse'}"] += 1
             if ours != corrected.accepts(values):
-                flushing = ours and not judge(replace(expectation, flushed=None), values).ok
-                found.differ(
-                    "flushed_inputs" if flushing else None, f"{label}: we alone {'accept' if ours else 'refuse'} it"
-                )
+                reason = explain_verdict(expectation, corrected, values, ours)
+                found.differ(reason, f"{label}: we alone {'accept' if ours else 'refuse'} it")
             elif cause and ours != shipped.accepts(values):
                 found.differ(cause, f"the test has {shipped.settings}")
 

@@ -8,10 +8,13 @@ import os
 import re
 import subprocess
 import sys
+import sysconfig
+import tempfile
 from collections import Counter
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from differences import LISTED
 from findings import Findings, read_journal
@@ -24,6 +27,13 @@ from refmodel.tosa.tools import arm_file
 from refmodel.vectors.suites import Selection, plans_by_id
 
 QUICK_ELEMENTS = 10_000
+QUICK_GROUPS = {
+    "avg_pool2d": ("tosa-pro-int", "tosa-ext-fp8e5m2"),
+    "conv2d": ("tosa-pro-int", "tosa-pro-fp"),
+    "conv3d": ("tosa-ext-int4", "tosa-ext-fp8e4m3"),
+    "depthwise_conv2d": ("tosa-ext-int16", "tosa-ext-bf16"),
+    "transpose_conv2d": ("tosa-pro-int", "tosa-pro-fp"),
+}
 Task = tuple[str, Callable[[], Findings]]
 
 
@@ -62,21 +72,39 @@ def official_tasks(options: argparse.Namespace) -> list[Task]:
 def output_elements(folder: Path) -> int:
     """An invalid test has none, whatever it declares."""
     description = read_description(folder)
-    return 0 if description["expected_failure"] else sum(map(math.prod, description["test_details"]["output_shapes"]))
+    outputs = {} if description["expected_failure"] else description["meta"]["compliance"]["tensors"]
+    return sum(math.prod(each["shape"]) for each in outputs.values())
 
 
 def generate(folder: Path, quick: bool, jobs: int) -> None:
     """Under another name until it is whole, so that an interrupted run never passes for the suite."""
-    partial_folder = folder.with_name(f"{folder.name}.partial")
-    command = [str(Path(sys.executable).with_name("tosa_verif_conformance_generator")), "--tosa-version", "1.0.2"]
-    command += ["--extension", "all", "--output-type", "binary", "-j", str(jobs)]
-    command += ["--output-directory", str(partial_folder), "--build-directory", f"{folder}.build"]
-    if quick:  # Arm lists a convolution once for each size of kernel, and those take most of the time
-        names = json.loads(arm_file("conformance/cts-config_v1.0.json").read_bytes())
-        command += ["--operators", *(name for name in names if "conv" not in name or name.endswith(("_2x2", "_1x2x1")))]
     folder.parent.mkdir(parents=True, exist_ok=True)
-    subprocess.run(command, check=True)
-    partial_folder.rename(folder)
+    with tempfile.TemporaryDirectory(prefix=f"{folder.name}.", dir=folder.parent.resolve()) as scratch:
+        command = ["tosa_verif_conformance_generator", "--tosa-version", "1.0.2"]
+        command += ["--extension", "all", "--output-type", "binary", "-j", str(jobs)]
+        command += ["--output-directory", f"{scratch}/tests", "--build-directory", f"{scratch}/build"]
+        if quick:
+            Path(scratch, "config.json").write_text(json.dumps(quick_configuration()))
+            command += ["--cts-config", f"{scratch}/config.json"]
+        print(f"Generating Arm's tests in {folder}", flush=True)
+        # The generator starts its helpers by name, and this environment need not have been activated.
+        path = os.pathsep.join([sysconfig.get_path("scripts"), os.environ.get("PATH", "")])
+        finished = subprocess.run(command, cwd=scratch, env=os.environ | {"PATH": path}, capture_output=True, text=True)
+        if finished.returncode:
+            sys.exit(f"Arm's generator failed:\n{(finished.stdout + finished.stderr)[-2000:]}")
+        Path(scratch, "tests").rename(folder)
+
+
+def quick_configuration() -> dict[str, Any]:
+    """Arm's own, with the first batch of each group of tests. Operators with thousands keep only some groups."""
+    configuration: dict[str, Any] = json.loads(arm_file("conformance/cts-config_v1.0.json").read_bytes())
+    for op, entry in configuration.items():
+        groups = entry["generation"] if isinstance(entry, dict) else {}
+        for name in list(groups):
+            del groups[name]["generator_args"][1:]
+            if op in QUICK_GROUPS and name not in QUICK_GROUPS[op]:
+                del groups[name]
+    return configuration
 
 
 def run_all(tasks: list[Task], jobs: int, journal: Path | None) -> list[Findings]:
