@@ -11,7 +11,8 @@ from refmodel.vectors import patterns
 from refmodel.vectors.patterns import edges, every_pair, nearest, random_codes, random_floats, random_lengths, specials
 from refmodel.vectors.recipes import Draw, Slot, recipe
 
-from .common import Group, Variants, amount, from_groups, is_float, is_integer, nan_modes, with_dynamic
+from .common import Group, Variants, amount, from_groups, is_float, is_integer, keeping_first, nan_modes, with_dynamic
+from .factoring import boundary_pairs
 
 SHIFTS = ("arithmetic_right_shift", "logical_left_shift", "logical_right_shift")
 ORDERING = ("equal", "greater", "greater_equal", "maximum", "minimum")
@@ -36,6 +37,7 @@ def _float_corners(format: FloatFormat) -> Group:
     inf, nan, top, tiny = np.inf, np.nan, format.max, format.min_positive
     pairs = [(inf, -inf), (inf, inf), (inf, 0), (-0.0, inf), (nan, 1), (-1, nan), (nan, nan), (-inf, nan)]
     pairs += [(0, -0.0), (-0.0, 0), (top, top), (-top, top), (3 * tiny, tiny), (-inf, 2), (-tiny, 0)]
+    pairs += [(inf, top), (-top, -inf), (tiny, 3 * tiny), (0, -tiny), (top, inf)]
     return list(np.array(pairs).T.astype(format.dtype))
 
 
@@ -55,6 +57,8 @@ def carries(draw: Draw) -> Case:
     groups = _general_pairs(draw)
     for results in (draw.random.pick(specials(INT32), count), draw.random.pick(edges(INT32), count)):
         groups.append((first, sign * (results - first)))
+    ends = np.array([INT32.min, INT32.max])
+    groups.append((ends // 3, sign * (ends - ends // 3)))
     return from_groups(draw, [_kept(each, _fits(each[1]) & _fits(each[0] + sign * each[1])) for each in groups])
 
 
@@ -69,16 +73,20 @@ def alignment(draw: Draw) -> Case:
     halves = 2 * (random.integers(0, 2**format.fraction_bits - 1, count) >> random.integers(0, precision, count)) + 1
     ties = nearest(np.ldexp((halves * random.signs(count)).astype(np.float64), exponents - precision), format)
     spread = random.signs(count) * (random.integers(0, 2**precision, count) >> random.integers(0, precision + 2, count))
+    # The last number of a binade, and enough beside it to round up into the next.
+    full = np.ldexp((2.0**precision - 1) * random.signs(count), exponents - format.fraction_bits)
+    push = np.ldexp(np.sign(full) * random.uniform(0.5, 1, count), exponents - format.fraction_bits)
     groups = [
         _float_corners(format),
         *_general_pairs(draw),
+        (nearest(full, format), nearest(push if draw.op == "add" else -push, format)),
         (large, random_floats(random, format, count, distance, distance)),
         (large, patterns.stepped(ties, random.integers(-1, 1, count), format)),
         (large, patterns.stepped(nearest(widen(large) * random.signs(count), format), spread, format)),
         [random_floats(random, format, count // 4, top - 1, top) for _ in range(2)],
         [random_floats(random, format, count // 4, format.min_exponent - 2, format.min_exponent + 1) for _ in range(2)],
     ]
-    return from_groups(draw, [_either_order(draw, group) for group in groups], 128)
+    return from_groups(draw, keeping_first(draw, [_either_order(draw, group) for group in groups], 176), 176)
 
 
 def _either_order(draw: Draw, group: Group) -> Group:
@@ -102,12 +110,16 @@ def products(draw: Draw) -> Case:
         _float_corners(format),
         *_general_pairs(draw),
         [nearest(each * random.signs(count) / unit, format) for each in (first, second)],
+        # Products so near a power of two that rounding carries into the exponent.
+        (nearest(first / unit, format), nearest(unit / first, format)),
+        # The same ties, a few places into the subnormals.
+        (nearest(np.ldexp(first / unit, format.min_exponent), format), nearest(second / unit / 4, format)),
     ]
     for lowest, highest in ((top - 1, top), (format.min_exponent - fraction_bits - 2, format.min_exponent), (-3, 3)):
         left = random.integers(format.min_exponent // 2, top // 2, count // 2)
         right = random.integers(lowest, highest, count // 2) - left
         groups.append([random_floats(random, format, count // 2, each, each) for each in (left, right)])
-    return from_groups(draw, groups, 128)
+    return from_groups(draw, keeping_first(draw, groups, 176), 176)
 
 
 def _mul_shifts(slot: Slot) -> Variants:
@@ -118,7 +130,8 @@ def _mul_shifts(slot: Slot) -> Variants:
 @recipe("mul", name="products", where=is_integer, variants=_mul_shifts)
 def _integer_products(draw: Draw, shift: int) -> Case:
     if shift == 0:
-        return from_groups(draw, _general_pairs(draw))
+        return from_groups(draw, keeping_first(draw, _general_pairs(draw), 144), 144)
+    factored = boundary_pairs(INT32.max, INT32.max)
     random, count = draw.random, 160
     # Operands whose product just fits, once shifted.
     first = random_codes(random, INT32, count) >> random.integers(0, max(0, 31 - shift), count) | 1
@@ -134,6 +147,7 @@ def _integer_products(draw: Draw, shift: int) -> Case:
         (first, nearest(np.ldexp(wanted, shift) / first, INT32)),
         [random.pick(edges(INT32), 2 * count) for _ in range(2)],
         every_pair(specials(INT32), specials(INT32)),
+        list(factored[factored[:, 0] == shift, 1:].T),
     ]
     groups = [_kept(each, _fits(each[0]) & _fits(each[1])) for each in groups]
     # At a shift of 63 the specification's own 64-bit sum overflows for the largest product.
@@ -150,7 +164,7 @@ def quotients(draw: Draw) -> Case:
     random, count = draw.random, amount(draw, 4000)
     dividend, divisor = random_codes(random, INT32, count), random_lengths(random, INT32, count) | 1
     multiples = dividend // divisor * divisor + random.integers(-1, 1, count)
-    groups = [*_general_pairs(draw), (dividend, divisor), (multiples, divisor)]
+    groups = [*_general_pairs(draw), (dividend, divisor), (multiples, divisor), (divisor, divisor)]
     return from_groups(draw, [_kept((a, b), _fits(a) & (b != 0) & ((a != INT32.min) | (b != -1))) for a, b in groups])
 
 
@@ -166,10 +180,9 @@ def near_equal(draw: Draw) -> Case:
         (values, patterns.stepped(values, random.signs(count), format)),
         (values, nearest(-widen(values), format)),
     ]
-    groups += [_float_corners(format)] if isinstance(format, FloatFormat) else []
-    columns = patterns.join(random, groups, 60 if draw.small else None)
-    one_bit = values, patterns.with_bit_flipped(values, np.arange(count) % format.bits, format)
-    return from_groups(draw, [columns, one_bit], 60 + count)
+    vital = [(values, patterns.with_bit_flipped(values, np.arange(count) % format.bits, format))]
+    whole = patterns.join(random, [*vital, _float_corners(format)] if isinstance(format, FloatFormat) else vital)
+    return from_groups(draw, keeping_first(draw, [whole, *groups], 64 + count), 64 + count)
 
 
 @recipe("bitwise_and", "bitwise_or", "bitwise_xor")
@@ -210,7 +223,9 @@ def powers(draw: Draw) -> Case:
     groups: list[Group] = [
         list(
             np.array(
-                [(0, 1), (0, 0.5), (3, 0), (0.25, -0.0), (1, 99), (2, -3), (format.max, 2), (format.max, -2)],
+                [*zip((0, 0, 3, 0.25, 1, 2, 1), (1, 0.5, 0, -0.0, 99, -3, format.max), strict=True)]
+                + [(format.max, power) for power in (2, -2, 1, 0)]
+                + [(1.5 * format.min_normal, 1)],
                 format.dtype,
             ).T
         ),

@@ -11,20 +11,23 @@ from refmodel.vectors import patterns
 from refmodel.vectors.recipes import Draw, Slot, recipe
 
 from .binary import ORDERING, SHIFTS
-from .common import Variants, is_first, tensor_names, zero_points
+from .common import PAST_16_BITS, Variants, is_first, tensor_names, turn, zero_points
 from .unary import FUNCTIONS
 
 UNARY = (*FUNCTIONS, "abs", "negate", "bitwise_not", "logical_not", "clz", "clamp", "table", "cast", "rescale")
 LOGIC = tuple(f"{kind}_{name}" for kind in ("bitwise", "logical") for name in ("and", "or", "xor"))
 BROADCASTING = ("add", "sub", "mul", "intdiv", "pow", "select", *ORDERING, *SHIFTS, *LOGIC)
 
-# Past 16-bit counters, and on neither side of a power of two.
-LONG_AXIS = 2**16 + 67
+# `smoke` affords rank 0 for one operator of each kind.
+SCALAR_IN_SMOKE = ("exp", "add", "mul", "select", "cast", "rescale")
+SMOKE_SHAPES = {0: (), 6: (2, 2, 2, 2, 2, 3)}
 
 
 def _values(draw: Draw, name: str, shape: Shape) -> Array:
     """Values that are valid whatever they meet, and give results that tell positions apart."""
     random, format, op = draw.random, draw.format(name), draw.op
+    if not shape and format.bits == 1:  # false would pass for an output that was never written
+        return np.ones(shape, bool)
     if op == "equal":
         return random.integers(1, 3, shape)
     if isinstance(format, FloatFormat):
@@ -50,8 +53,7 @@ def _constants(draw: Draw, shape: Shape) -> tuple[dict[str, Any], dict[str, Any]
     if draw.op == "table":
         return {"table": random.permutation(256) - 128 if bits == 8 else random.integers(-16000, 16000, 513)}, {}
     if draw.op == "rescale":
-        channels = shape[-1] if len(shape) % 2 or len(shape) > 3 else 1
-        channels = channels if channels < 1000 else 1
+        channels = shape[-1] if shape and (len(shape) != 2 or shape[-1] == PAST_16_BITS) else 1
         shift = 15 + bits - min(draw.format("output").bits, bits) + random.integers(0, 2, channels)
         inputs = {"multiplier": random.integers(2**13, 2**14, channels), "shift": shift}
         return inputs | zero_points(draw, "input_zp"), {"scale32": False, "per_channel": channels > 1}
@@ -61,25 +63,35 @@ def _constants(draw: Draw, shape: Shape) -> tuple[dict[str, Any], dict[str, Any]
 def _variants(slot: Slot) -> Variants:
     binary = slot.op in BROADCASTING
     if slot.small:
-        wanted = is_first(slot) or (binary and slot.signature is slot.operator.signatures[-1])
-        return {"rank3": {"rank": 3}} if wanted and (binary or slot.op == "rescale") else {}
+        wanted = {
+            0: is_first(slot) and slot.op in SCALAR_IN_SMOKE,
+            6: is_first(slot) and (binary or slot.op in ("rescale", "cast")),
+        }
+        return {f"rank{rank}": {"rank": rank} for rank in wanted if wanted[rank]}
     # CAST has many type combinations over one address generator, so each takes three of the ranks.
-    place = slot.operator.signatures.index(slot.signature)
+    place = turn(slot)
     ranks = {0, 1 + place % 3, 4 + place % 3} if slot.op == "cast" else range(7)
     variants: Variants = {f"rank{rank}": {"rank": rank} for rank in ranks}
     if binary:
+        # Three type combinations between them broadcast each input along each axis. Fewer need more cases.
+        for start in range(len(slot.operator.signatures), 3) if is_first(slot) else ():
+            variants |= {f"rank{rank}_turn{start}": {"rank": rank, "start": start} for rank in range(1, 7)}
         variants |= {
             f"single_{name}": {"rank": 2 + position, "single": name} for position, name in enumerate(tensor_names(slot))
         }
-    return variants | ({"long_axis": {"rank": 2, "long": True}} if is_first(slot) else {})
+    # An operator on one input of 16 bits has a long axis already, in the case that holds every code.
+    long = is_first(slot) and (binary or slot.op in ("logical_not", "clz", "rescale"))
+    return variants | ({"long_axis": {"rank": 2, "long": True}} if long else {})
 
 
 @recipe(*UNARY, *BROADCASTING, variants=_variants)
-def shapes(draw: Draw, rank: int, single: str = "", long: bool = False) -> Case:
+def shapes(draw: Draw, rank: int, single: str = "", long: bool = False, start: int = 0) -> Case:
     """Inputs take turns at having size 1 along each axis, so that every one is broadcast."""
     random, names = draw.random, tensor_names(draw)
-    shape = (1, LONG_AXIS) if long else (2, 3, 5) if draw.small else patterns.random_shape(random, rank, 400)
-    turns = (np.arange(rank) + random.integer(0, len(names))) % (len(names) + 1)
+    shape = (
+        (1, PAST_16_BITS) if long else SMOKE_SHAPES[rank] if draw.small else patterns.random_shape(random, rank, 400)
+    )
+    turns = (np.arange(rank) + turn(draw) + start + 1) % (len(names) + 1)
     inputs, attrs = _constants(draw, shape)
     for position, name in enumerate(names):
         broadcast = np.full(rank, name == single) if single or long or len(names) == 1 else turns == position

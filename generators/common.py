@@ -15,10 +15,18 @@ Variants = dict[str, dict[str, Any]]
 
 STANDARD = ("standard",)
 
+# Lengths past a counter of 8, 12 and 16 bits, with a tail at every vector width.
+PAST_8_BITS, PAST_12_BITS, PAST_16_BITS = 2**8 + 3, 2**12 + 3, 2**16 + 67
+
 
 def is_first(slot: Slot) -> bool:
     """One type combination per operator, for cases that test addressing and not arithmetic."""
     return slot.signature is slot.operator.signatures[0]
+
+
+def turn(slot: Slot) -> int:
+    """The type combination's place, by which they share out the shapes that not each can afford."""
+    return slot.operator.signatures.index(slot.signature)
 
 
 def is_float(slot: Slot) -> bool:
@@ -42,13 +50,30 @@ def amount(draw: Draw, count: int) -> int:
     return min(count, 256) if draw.small else count
 
 
+def sample_size(draw: Draw, few: int) -> int:
+    """How many rows `smoke` keeps. Each operator's first case is long enough to test its counters too."""
+    return max(few, PAST_8_BITS) if is_first(draw) else few
+
+
+def keeping_first(draw: Draw, groups: Sequence[Group], few: int) -> list[Group]:
+    """For `smoke`, a sample of about `few` rows that has the first group whole."""
+    if not draw.small or len(groups) == 1:
+        return list(groups)
+    rest = patterns.join(draw.random, groups[1:], sample_size(draw, few) - len(groups[0][0]))
+    return [[np.concatenate(columns) for columns in zip(groups[0], rest, strict=True)]]
+
+
 def from_groups(
     draw: Draw, groups: Sequence[Group], few: int = 96, attrs: dict[str, Any] | None = None, **inputs: Any
 ) -> Case:
     """An elementwise case from groups of operands: all of them, or `few` for `smoke`."""
-    columns = patterns.join(draw.random, groups, few if draw.small else None)
-    if len(columns[0]) % 2 == 0:  # an odd length leaves a tail at every vector width
-        columns = [np.append(column, column[:1]) for column in columns]
+    columns = patterns.join(draw.random, groups, sample_size(draw, few) if draw.small else None)
+    count = len(columns[0])
+    # An odd length leaves a tail at every vector width. In `smoke`, one type combination fills its vectors.
+    length = count + -count % 16 if draw.small and turn(draw) == 1 else max(count, sample_size(draw, 0)) | 1
+    length = PAST_16_BITS if 2**16 <= length < PAST_16_BITS else length
+    repeats = draw.random.integers(0, count - 1, length - count)
+    columns = [np.append(column, column[repeats]) for column in columns]
     return draw.case({**dict(zip(tensor_names(draw), columns, strict=True)), **inputs}, attrs)
 
 

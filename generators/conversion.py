@@ -10,7 +10,7 @@ from refmodel.vectors import patterns
 from refmodel.vectors.patterns import edges, nearest, specials, with_neighbours
 from refmodel.vectors.recipes import Draw, recipe
 
-from .common import amount, from_groups
+from .common import amount, from_groups, keeping_first
 from .unary import whole_domain
 
 
@@ -26,8 +26,11 @@ def _boundaries(draw: Draw) -> list[Array]:
         last_place = float(ulp(np.asarray(target.max), target))
         tiny = np.array([0.25, 0.5, 1, 1.5, 3, 2**target.fraction_bits - 0.5]) * target.min_positive
         ends = [target.max + last_place * np.array([0, 0.5, 1, 4]), tiny]
+        # Ties just below powers of two, where rounding carries into the exponent.
+        powers = np.ldexp(np.sign(values) / 2, np.frexp(values)[1])
         return [
             values,
+            powers * (1 - 2.0 ** (-2 - target.fraction_bits)),
             values + np.copysign(ulp(values, target) / 2, values),
             *(np.append(each, -each) for each in ends),
         ]
@@ -50,7 +53,5 @@ def boundaries(draw: Draw) -> Case:
         groups = [np.tile(specials(source), 9)]
     if not draw.is_float("output"):
         groups = [patterns.without_nan(each) for each in groups]
-    if draw.small and len(groups) > 1:
-        few = 40 if source.bits == 8 or not (draw.is_float() or draw.is_float("output")) else 96
-        groups = [groups[0], *patterns.join(draw.random, [[each] for each in groups[1:]], few)]
-    return from_groups(draw, [[each] for each in groups], 256)
+    few = 56 if source.bits == 8 or not (draw.is_float() or draw.is_float("output")) else 160
+    return from_groups(draw, keeping_first(draw, [[each] for each in groups], few), few)

@@ -14,7 +14,19 @@ from refmodel.vectors import patterns
 from refmodel.vectors.recipes import Draw, Slot, recipe
 
 from . import data_sets, dot_operands
-from .common import STANDARD, Variants, is_first, is_float, is_integer, with_dynamic, zero_points
+from .common import (
+    PAST_8_BITS,
+    PAST_12_BITS,
+    PAST_16_BITS,
+    STANDARD,
+    Variants,
+    is_first,
+    is_float,
+    is_integer,
+    turn,
+    with_dynamic,
+    zero_points,
+)
 from .dot_operands import dense
 
 CONVOLUTIONS = ("conv2d", "conv3d", "depthwise_conv2d", "transpose_conv2d")
@@ -59,7 +71,10 @@ EXTREME_AXES = {
     "pad8192": Axis(3, 2, 8192, 1, 8192, 8192),
     "kernel8191": Axis(2, 8191),
     "kernel8192": Axis(1, 8192),
+    "longest": Axis(PAST_16_BITS, 2),
 }
+# Every setting past 8 bits at once, in a tensor that stays small.
+DISTANT = Axis(3, 2, 291, 263, 259, 261)
 CHANNELS = ((1, 1), (7, 9), (8, 16), (17, 15), (33, 31), (65, 63), (129, 4), (3, 129), (257, 3), (2, 257))
 
 
@@ -100,24 +115,29 @@ def _bias(draw: Draw, count: int) -> Array:
 
 def _geometry_variants(slot: Slot) -> Variants:
     if slot.small:
-        chosen = ("strided", "dilated") if is_first(slot) or slot.format().name == "fp32" else ("strided",)
-        return with_dynamic(
-            slot,
-            {
-                name: {"axes": GEOMETRIES[name], "channels": (3, 2), "batch": 2 - position}
-                for position, name in enumerate(chosen)
-            },
-        )
+        chosen = ("strided", "dilated") if is_first(slot) else ("strided",)
+        few: Variants = {
+            name: {"axes": GEOMETRIES[name], "channels": (3, 2), "batch": 2 - position}
+            for position, name in enumerate(chosen)
+        }
+        extreme: Variants = {
+            "distant": {"axes": (Axis(), DISTANT, Axis()), "channels": (1, 1)},
+            "wide": {"axes": (Axis(), Axis(), Axis()), "channels": (1, PAST_8_BITS)},
+        }
+        return with_dynamic(slot, extreme | few if is_first(slot) else few)
     variants: Variants = {
         name: {"axes": axes, "batch": 1 + 2 * (name == "strided")} for name, axes in GEOMETRIES.items()
     }
+    distant = (DISTANT, Axis(2, 2))[:: 1 if turn(slot) % 2 else -1]
+    variants["distant"] = {"axes": (*distant, Axis()), "channels": (2, 1)}
     if is_first(slot):
         for place, letter in enumerate("yxd"[: 2 + (slot.op == "conv3d")]):
             for name, axis in EXTREME_AXES.items():
                 if slot.op != "transpose_conv2d" or axis.dilation == 1:
                     axes = [axis if position == place else Axis() for position in range(3)]
                     variants[f"{name}_{letter}"] = {"axes": axes, "channels": (1, 1)}
-        variants["batch259"] = {"axes": GEOMETRIES["pointwise"], "channels": (2, 1), "batch": 259}
+        variants["batches"] = {"axes": (Axis(), Axis(2), Axis()), "channels": (2, 1), "batch": PAST_12_BITS}
+        variants["widest"] = {"axes": (Axis(), Axis(2), Axis()), "channels": (2, PAST_12_BITS)}
     for given, made in CHANNELS:
         variants[f"channels{given}to{made}"] = {
             "axes": (Axis(2), Axis(2, 2, 1, 1, 1), Axis()),
@@ -133,7 +153,7 @@ def geometry(draw: Draw, axes: Sequence[Axis], channels: tuple[int, int] = (3, 5
     if draw.small and draw.op in ("conv3d", "transpose_conv2d"):
         batch = batch if is_first(draw) else 1
     if depthwise:
-        made = given * (made if given * made < 300 else 1)
+        made = given * (made if given * made < 300 or given < 3 else 1)
     length = math.prod(kernel) * (1 if depthwise else given)
     rows = dense(random, draw.format("weight"), (made, length))
     if draw.is_float() and length > (40 if draw.format("output").bits == 32 else 8):
@@ -165,16 +185,21 @@ def _as_convolution(draw: Draw, values: Array, weights: Array, **inputs: Any) ->
 
 
 def _corner_variants(slot: Slot) -> Variants:
-    wanted = not slot.small or slot.format().name in ("fp32", "fp8e4m3")
-    return dot_operands.float_corner_variants(slot) if wanted else {}
+    variants = dot_operands.float_corner_variants(slot)
+    if not slot.small:
+        return variants
+    kinds = {"fp32": "range specials small_terms", "fp8e4m3": "range specials", "bf16": "range small_terms"}
+    kinds["fp16"] = "small_terms" * (slot.types["acc_type"] == "fp32")
+    return {kind: variants[kind] for kind in kinds.get(slot.format().name, "").split()}
 
 
 @recipe(*CONVOLUTIONS, where=is_float, variants=_corner_variants)
 def corners(draw: Draw, kind: str) -> Case:
     formats = draw.float_format(), draw.float_format("output")
-    values, weights = dot_operands.float_corners(draw.random, kind, formats, *((14, 3) if draw.small else (67, 13)))
+    counts = dot_operands.smoke_counts(kind) if draw.small else (67, 13)
+    values, weights = dot_operands.float_corners(draw.random, kind, formats, *counts)
     bias = _bias(draw, len(weights))
-    bias[: None if kind in ("range", "small_terms", "cancellation") else 2] = 0
+    bias[: None if kind in ("range", "weight_range", "small_terms", "cancellation", "each_term") else 2] = 0
     if kind == "specials" and not draw.small:
         bias[2:5] = [np.nan, formats[1].max, formats[1].min_positive]
     return _as_convolution(draw, values, weights, bias=bias)
@@ -182,35 +207,46 @@ def corners(draw: Draw, kind: str) -> Case:
 
 def _fill_variants(slot: Slot) -> Variants:
     """Lengths are products of two numbers below 8192, so that a depthwise kernel can have them."""
+    # Each further bit doubles a case's size, so CONV2D alone takes its narrow operands that far.
+    longer = slot.op == "conv2d" and not slot.small
     if slot.format() != INT8:
-        return {"": {"length": 24 * 25 if slot.small else 512 * 513}}
+        usual: Variants = {"": {"length": 24 * 25 if slot.small else 512 * 513}}
+        return usual | ({"44_bits": {"length": 1450 * 1450, "rows": 1}} if longer else {})
     if slot.format("weight") != INT8:
-        return {} if slot.small else {"": {"length": 400 * 401, "input_zp": 127}}
+        return {} if slot.small else {"": {"length": 780 * 780 if longer else 400 * 401, "input_zp": 127}}
     if slot.small:
-        return {"positive": {"length": 65 * 65, "input_zp": 127, "weight_zp": 127}}
+        side = 130 if slot.op == "conv2d" else 65
+        return {"positive": {"length": side * side, "input_zp": 127, "weight_zp": 127}}
     signs = {"positive": 127, "negative": -128}
     return {name: {"length": 181 * 182, "input_zp": 127, "weight_zp": zero} for name, zero in signs.items()}
 
 
 @recipe(*CONVOLUTIONS, where=is_integer, variants=_fill_variants)
-def full_accumulator(draw: Draw, length: int, **zero_points: int) -> Case:
+def full_accumulator(draw: Draw, length: int, rows: int = 3, **zero_points: int) -> Case:
     values = dot_operands.filling(draw.random, draw.format(), length, 1)
-    weights = dot_operands.filling(draw.random, draw.format("weight"), length, 1 if draw.small else 3)
+    weights = dot_operands.filling(draw.random, draw.format("weight"), length, 1 if draw.small else rows)
     return _as_convolution(draw, values, weights, **zero_points)
 
 
-@recipe(*CONVOLUTIONS, suites=STANDARD, where=is_integer)
+@recipe(*CONVOLUTIONS, suites=STANDARD, where=lambda slot: slot.format() == INT8, repeat=False)
+def every_product(draw: Draw) -> Case:
+    values, weights = (patterns.all_values(draw.format(name))[:, None] for name in ("input", "weight"))
+    return _as_convolution(draw, values, weights)
+
+
+@recipe(*CONVOLUTIONS, where=lambda slot: is_integer(slot) and (slot.format() != INT8 or not slot.small))
 def extremes(draw: Draw) -> Case:
     """Extremes against extremes in neighbouring products, with a bias that takes a sum to each end of the output."""
     random, output = draw.random, draw.integer_format("output")
-    values, weights = (
-        random.pick(patterns.specials(draw.format(name)), (count, 4)) for name, count in (("input", 81), ("weight", 40))
-    )
+    counts = {"input": 4, "weight": 4} if draw.small else {"input": 81, "weight": 40}
+    values, weights = (random.pick(patterns.specials(draw.format(name)), (counts[name], 4)) for name in counts)
     values[:2], weights[:2] = (
         np.array(patterns.integer_range(draw.integer_format(name)))[:, None] for name in ("input", "weight")
     )
     sums = values @ weights.T
-    bias = np.where(np.arange(40) % 2, output.max - np.maximum(sums.max(0), 0), output.min - np.minimum(sums.min(0), 0))
+    bias = np.where(
+        np.arange(len(weights)) % 2, output.max - np.maximum(sums.max(0), 0), output.min - np.minimum(sums.min(0), 0)
+    )
     return _as_convolution(draw, values, weights, bias=bias)
 
 

@@ -9,7 +9,7 @@ from refmodel.vectors.patterns import nearest, random_floats
 from refmodel.vectors.randomness import Random
 from refmodel.vectors.recipes import Slot
 
-from .common import Variants
+from .common import PAST_8_BITS, Variants
 
 
 def dense(random: Random, format: Format, shape: Shape) -> Array:
@@ -31,8 +31,18 @@ def thinned(random: Random, weights: Array) -> Array:
 
 
 def float_corner_variants(slot: Slot) -> Variants:
-    kinds = ("range", "specials") if slot.small else ("range", "specials", "precision", "small_terms", "cancellation")
+    if slot.small:
+        kinds = ["range", "specials", "small_terms"]
+    else:
+        kinds = ["range", "weight_range", "specials", "precision", "small_terms", "cancellation", "each_term"]
+        # The bound of so long a sum in fp16 would allow anything.
+        kinds += ["long"] * (slot.types.get("acc_type", slot.types["output"]) == "fp32")
     return {kind: {"kind": kind} for kind in kinds}
+
+
+def smoke_counts(kind: str) -> tuple[int, int]:
+    """How many rows of values and of weights `smoke` affords."""
+    return (4, 2) if kind == "small_terms" else (14, 3)
 
 
 def float_corners(
@@ -40,20 +50,30 @@ def float_corners(
 ) -> tuple[Array, Array]:
     """Rows of values and rows of weights. `formats` are those of the operands and of the output."""
     format, output = formats
+    if kind == "weight_range":
+        return float_corners(random, "range", formats, rows, columns)[::-1]
+    if kind == "long":
+        return dense(random, format, (2, 67 * 67)), thinned(random, dense(random, format, (columns, 67 * 67)))
+    if kind == "each_term":
+        # Each place in the sum is one of only two that some row of weights uses.
+        weights = dense(random, format, (PAST_8_BITS // 2 + 1, PAST_8_BITS))
+        weights[random.permutation(PAST_8_BITS) // 2 != np.arange(len(weights))[:, None]] = 0
+        return dense(random, format, (3, PAST_8_BITS)), weights
     if kind == "small_terms":
         # One large term, and many that a narrower accumulator loses. Each row has another gap between them.
         span = min(output.fraction_bits // 2 + 3, -format.min_exponent)
         sides = []
         for count in (rows, columns):
-            gap = -1 - np.arange(count)[:, None] % span
-            side = np.abs(widen(random_floats(random, format, (count, 48), gap, gap)))
+            gap = -1 - np.arange(count)[:, None] * max(span // count, 1) % span
+            side = np.abs(widen(random_floats(random, format, (count, 45), gap, gap)))
             side[:, 0] = 1
             sides.append(nearest(side * random.signs((count, 1)), format))
         return sides[0], sides[1]
     length = {"range": 1, "precision": 2, "specials": 3, "cancellation": 6}[kind]
     values, weights = dense(random, format, (rows, length)), dense(random, format, (columns, length))
     if kind == "range":
-        values = patterns.mixed(random, format, values.shape, 0.5)
+        exhaustive = format.bits == 8 and rows > 64
+        values = patterns.all_values(format)[:, None] if exhaustive else patterns.mixed(random, format, (rows, 1), 0.5)
         reach = min(np.frexp(format.max)[1] - 1, 40)
         weights[1:] = random_floats(random, format, weights[1:].shape, max(-reach, format.min_exponent - 2), reach)
     elif kind == "specials":

@@ -13,7 +13,7 @@ from refmodel.ops.families.fixed import CMSIS_FORMATS, Q7, Q31, QS8, QS16
 from refmodel.vectors import patterns
 from refmodel.vectors.recipes import Draw, Slot, recipe
 
-from .common import STANDARD, Group, Variants, amount, from_groups
+from .common import STANDARD, Group, Variants, amount, from_groups, is_first
 
 SUMS = ("fixed_add", "fixed_subtract")
 FEW = 40
@@ -36,7 +36,7 @@ def _usual(slot: Slot) -> Variants:
 
 def _settings(slot: Slot) -> Variants:
     if slot.small:
-        return _usual(slot)
+        return _usual(slot) | ({"wrap": {"overflow": "wrap"}} if is_first(slot) else {})
     # A few formats try every rounding mode. A sum in one format rounds nothing.
     rounds = slot.op not in SUMS and slot.types["output"] not in (Q31, QS8) and slot.types.get("input1") != Q7
     modes: dict[str, Any] = {mode: {"rounding": mode} for mode in DETERMINISTIC_MODES} if rounds else {}
@@ -127,6 +127,8 @@ def shift_edges(draw: Draw) -> Case:
     )
     longest = np.array([1 - format.bits, -1, 0, 1, format.bits - 1])
     groups = [(_around_ties(draw, distance), -distance), (just_fits, distance), patterns.every_pair(specials, longest)]
+    if draw.attrs:  # CMSIS-DSP leaves these distances to C, where they are undefined
+        groups.append(patterns.every_pair(specials, np.array([-128, -format.bits, format.bits, format.bits + 1, 127])))
     return from_groups(draw, groups, FEW)
 
 

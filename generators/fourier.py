@@ -8,7 +8,7 @@ from refmodel.ops.case import Case
 from refmodel.vectors import patterns
 from refmodel.vectors.recipes import Draw, Slot, recipe
 
-from . import data_sets
+from . import data_sets, dot_operands
 from .common import STANDARD, Variants, crossed, tensor_names
 
 SHAPES = [
@@ -22,7 +22,12 @@ SHAPES = [
     (1, 1, 512),
     (1, 512, 1),
     (1, 64, 2),
+    (5, 4, 4),
 ]
+# With those above, every length that level 8K allows. The longest are slow, so `standard` has each on one axis.
+SPARSE_SHAPES = [(3, 32, 16), (2, 128, 2), (2, 256, 2), (64, 1, 64), (2, 2, 128), (2, 2, 256)]
+SPARSE_SHAPES += [(1, 1, 1024), (1, 1024, 1), (1, 1, 2048), (1, 2048, 1), (1, 4096, 1), (1, 1, 8192)]
+DEEP_SHAPES = [(1, 1, 4096), (1, 8192, 1)]
 
 
 def _directions(slot: Slot) -> Variants:
@@ -30,7 +35,7 @@ def _directions(slot: Slot) -> Variants:
 
 
 def _variants(slot: Slot) -> Variants:
-    shapes = [(2, 2, 8)] if slot.small else SHAPES
+    shapes = [(5, 2, 8)] if slot.small else SHAPES
     variants: Variants = {"x".join(map(str, shape)): {"shape": shape} for shape in shapes}
     variants["nan"] = {"shape": (2, 4, 2), "local_bound": True, "spoiled": True}
     return crossed(_directions(slot), variants)
@@ -44,6 +49,25 @@ def spectrum(draw: Draw, shape: Shape, spoiled: bool = False) -> Case:
     }
     if spoiled:
         inputs["input_real"][0, 0, 1] = np.nan
+    return draw.case(inputs)
+
+
+def _sparse_variants(slot: Slot) -> Variants:
+    """The two directions take turns."""
+    directions = list(_directions(slot).values())
+    return {
+        "x".join(map(str, shape)): {"shape": shape, "local_bound": True} | directions[place // 2 % len(directions)]
+        for place, shape in enumerate(SPARSE_SHAPES + DEEP_SHAPES * (slot.suite == "deep"))
+    }
+
+
+@recipe("fft2d", "rfft2d", suites=STANDARD, variants=_sparse_variants)
+def impulses(draw: Draw, shape: Shape) -> Case:
+    """So few inputs are not zero that the bound stays tight, and a single wrong twiddle factor shows."""
+    inputs = {}
+    for name in tensor_names(draw):
+        values = dot_operands.dense(draw.random, FP32, (shape[0], shape[1] * shape[2]))
+        inputs[name] = dot_operands.thinned(draw.random, values).reshape(shape)
     return draw.case(inputs)
 
 

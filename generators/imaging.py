@@ -38,7 +38,7 @@ def _conversions(slot: Slot) -> Variants:
 def colours(draw: Draw) -> Case:
     """Random samples, then the corners of the colour cube and greys, whose luma is a whole number but for rounding."""
     format = IMAGE_FORMATS[draw.attrs["input_format"]]
-    width, height = (10, 6) if draw.small else (66, 18)
+    width, height = (10, 6) if draw.small else (262, 18)
     planes = [patterns.mixed(draw.random, draw.format(), shape) for shape in format.plane_shapes(width, height)]
     if "R" in format.channel_names:
         pixels = planes[0].reshape(-1, format.channels)[:, :3]
@@ -73,7 +73,7 @@ def _matrix(draw: Draw, sides: tuple[int, int], kind: str) -> tuple[Array, int]:
 
 @recipe("image_filter", name="filter", variants=_filters)
 def filtered(draw: Draw, sides: tuple[int, int], kind: str) -> Case:
-    image = patterns.mixed(draw.random, draw.format(), (9, 13) if draw.small else (23, 67), share=0.6)
+    image = patterns.mixed(draw.random, draw.format(), (9, 13) if draw.small else (19, 261), share=0.6)
     image[: sides[0], : sides[1]] = 1
     image[-sides[0] :, -sides[1] :] = 255
     matrix, scale = _matrix(draw, sides, kind)

@@ -1,30 +1,42 @@
 """Recipes for the operators that move data: every kind of value, every rank, and long axes."""
 
+import itertools
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from refmodel.numerics.arrays import Array, Shape
+from refmodel.numerics.arrays import Array, Shape, raw_bits
 from refmodel.ops.case import Case
 from refmodel.vectors import patterns
 from refmodel.vectors.recipes import Draw, Slot, recipe
 
-from .broadcasting import LONG_AXIS
-from .common import Variants, is_first, with_dynamic
+from .common import PAST_8_BITS, PAST_12_BITS, PAST_16_BITS, Variants, is_first, turn, with_dynamic
+
+# In `smoke`, some type combinations trade the usual shape for a long axis, whole vectors or the highest rank.
+SMOKE_SHAPES = {0: (2, 331), 2: (2, 4, 4), 4: (2, 2, 2, 2, 2, 2)}
+
+
+def _smoke_shape(slot: Slot) -> Shape:
+    return SMOKE_SHAPES.get(turn(slot), (2, 3, 5))
 
 
 def _data(draw: Draw, shape: Shape) -> Array:
     values = patterns.mixed(draw.random, draw.format(), shape)
+    if (
+        values.size == 1 and not raw_bits(values.astype(draw.format().dtype)).any()
+    ):  # that would pass for an output that was never written
+        values = np.ones(shape)
     return values.astype(draw.format().dtype)
 
 
 def _ranks(lowest: int) -> Callable[[Slot], Variants]:
     def variants(slot: Slot) -> Variants:
         if slot.small:
-            return with_dynamic(slot, {"": {"shape": (2, 3, 5)}})
+            scalar: Variants = {"rank0": {"shape": 0}} if lowest == 0 and turn(slot) == 1 else {}
+            return with_dynamic(slot, scalar | {"": {"shape": _smoke_shape(slot)}})
         ranks: Variants = {f"rank{rank}": {"shape": rank} for rank in range(lowest, 7)}
-        ranks["long_axis"] = {"shape": (LONG_AXIS, 1) if slot.format().name == "int8" else (2, 261)}
+        ranks["long_axis"] = {"shape": (PAST_16_BITS, 1) if slot.format().name == "int8" else (2, 331)}
         return with_dynamic(slot, ranks) if is_first(slot) else ranks
 
     return variants
@@ -36,20 +48,15 @@ def _shape(draw: Draw, shape: Shape | int) -> Shape:
 
 def _axis(draw: Draw, shape: Shape) -> int:
     """The long axis if there is one. Otherwise the type combinations share out the axes."""
-    return shape.index(max(shape)) if max(shape) > 257 else draw.operator.signatures.index(draw.signature) % len(shape)
+    return shape.index(max(shape)) if max(shape) > 257 else turn(draw) % len(shape)
 
 
-@recipe(
-    "concat",
-    variants=lambda slot: (
-        _ranks(1)(slot)
-        | (
-            {}
-            if slot.small
-            else {f"inputs{count}": {"shape": (2, 3), "count": count} for count in (1, 64 if is_first(slot) else 9)}
-        )
-    ),
-)
+def _concat_variants(slot: Slot) -> Variants:
+    counts = (9,) * (turn(slot) == 1) if slot.small else (1, 64 if is_first(slot) else 9)
+    return _ranks(1)(slot) | {f"inputs{count}": {"shape": (2, 3), "count": count} for count in counts}
+
+
+@recipe("concat", variants=_concat_variants)
 def joined(draw: Draw, shape: Shape | int, count: int = 3) -> Case:
     sizes = _shape(draw, shape)
     axis = _axis(draw, sizes)
@@ -65,10 +72,11 @@ def padded(draw: Draw, shape: Shape | int) -> Case:
     if max(sizes) > 257:  # long padding around a short tensor
         sizes, padding = (1, 3), np.array([0, 0, max(sizes) - 68, max(sizes)])
     constant = (
-        patterns.random_codes(random, draw.format(), 1) if draw.format().bits > 1 else np.array([len(sizes) != 2])
+        patterns.random_codes(random, draw.format(), 1) if draw.format().bits > 1 else np.array([len(sizes) != 4])
     )
-    if draw.is_float() and len(sizes) in (4, 5):
-        constant = np.array([-0.0 if len(sizes) == 4 else np.nan]).astype(draw.format().dtype)
+    if draw.is_float() and len(sizes) > 3 and not draw.small:
+        lowest = -np.inf if draw.float_format().has_infinity else draw.format().min
+        constant = np.array([-0.0, np.nan, lowest])[[len(sizes) - 4]].astype(draw.format().dtype)
     return draw.case({"input1": _data(draw, sizes), "padding": padding, "pad_const": constant})
 
 
@@ -76,7 +84,7 @@ def padded(draw: Draw, shape: Shape | int) -> Case:
 def reshaped(draw: Draw, shape: Shape | int) -> Case:
     sizes = _shape(draw, shape)
     other = [1, 1] if not sizes else [1, *sizes] if len(sizes) == 1 else [sizes[0] * sizes[-1], *sizes[-2:0:-1]]
-    if draw.operator.signatures.index(draw.signature) % 2:
+    if turn(draw) % 2:
         sizes, other = tuple(other), list(sizes)
     return draw.case({"input1": _data(draw, sizes), "shape": np.array(other, np.int64)})
 
@@ -98,8 +106,9 @@ def sliced(draw: Draw, shape: Shape | int) -> Case:
 
 @recipe("tile", variants=_ranks(1))
 def tiled(draw: Draw, shape: Shape | int) -> Case:
-    sizes = (2, 3, 3) if draw.small else _shape(draw, shape)
-    multiples = draw.random.shuffled(np.array([2, 3, 1, 1, 1, 1][: len(sizes)]))
+    sizes = _shape(draw, shape)
+    sizes = tuple(min(size, 3) for size in sizes) if draw.small and len(sizes) > 2 else sizes
+    multiples = np.roll([2, 3, 1, 1, 1, 1][: len(sizes)], turn(draw))
     if max(sizes) > 257:
         sizes, multiples = (2, 1), np.array([1, max(sizes)])
     return draw.case({"input1": _data(draw, sizes), "multiples": multiples})
@@ -107,12 +116,7 @@ def tiled(draw: Draw, shape: Shape | int) -> Case:
 
 def _transpose_variants(slot: Slot) -> Variants:
     if slot.small:
-        return {
-            "": {
-                "shape": (2, 3, 5),
-                "perms": [[1, 2, 0], [2, 0, 1]][slot.operator.signatures.index(slot.signature) % 2],
-            }
-        }
+        return _ranks(1)(slot)
     named = {
         "012": (4, 4, 4),
         "021": (2, 33, 17),
@@ -121,6 +125,10 @@ def _transpose_variants(slot: Slot) -> Variants:
         "0231": (2, 9, 3, 5),
         "10": (65, 31),
     }
+    # The type combinations share out every other permutation up to rank 4.
+    orders = ["".join(order) for rank in (2, 3, 4) for order in itertools.permutations("0123"[:rank])]
+    for order in orders[turn(slot) :: len(slot.operator.signatures)]:
+        named.setdefault(order, (3, 2, 5, 7)[: len(order)])
     return _ranks(1)(slot) | {
         f"perms{order}": {"shape": shape, "perms": [*map(int, order)]} for order, shape in named.items()
     }
@@ -149,13 +157,12 @@ def shape_values(draw: Draw, rank: int) -> Case:
 
 
 def _index_variants(slot: Slot) -> Variants:
-    sizes = (
-        [(2, 7, 5, 3)]
-        if slot.small
-        else [(1, 1, 1, 1), (3, 9, 9, 17), (2, 5, 3, 257), (2, 300, 261, 2), (259, 3, 2, 1)]
-    )
-    if slot.format().bits == 8 and (is_first(slot) or not slot.small):
-        sizes.append((1, 520, 16, 1) if slot.small else (1, LONG_AXIS, 40, 1))
+    if slot.small:
+        sizes = [(2, 7, 5, 3)] + [(1, 520, 16, 1), (1, 3, 2, PAST_8_BITS)] * is_first(slot)
+    else:
+        rows = PAST_16_BITS if slot.format().bits == 8 or slot.op == "gather" else PAST_12_BITS
+        sizes = [(1, 1, 1, 1), (3, 9, 9, 17), (2, 5, 3, 257), (2, 300, 261, 2), (259, 3, 2, 1), (1, rows, 40, 1)]
+        sizes += [(1, 300, 261, 257)] * is_first(slot)
     return {"x".join(map(str, each)): {"sizes": each} for each in sizes}
 
 

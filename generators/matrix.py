@@ -8,7 +8,7 @@ from refmodel.vectors import patterns
 from refmodel.vectors.recipes import Draw, Slot, recipe
 
 from . import data_sets, dot_operands
-from .common import STANDARD, Variants, is_float, is_integer, with_dynamic, zero_points
+from .common import PAST_8_BITS, STANDARD, Variants, is_float, is_integer, with_dynamic, zero_points
 from .dot_operands import dense
 
 SIZES = [(1, 1, 1, 1), (2, 3, 5, 7), (3, 17, 8, 9), (1, 33, 15, 31), (1, 5, 65, 63), (2, 4, 129, 17), (1, 65, 33, 3)]
@@ -17,6 +17,8 @@ SIZES += [(1, 2, 257, 65), (1, 16, 64, 32), (1, 257, 3, 2), (1, 2, 3, 257), (257
 
 def _size_variants(slot: Slot) -> Variants:
     sizes = [(2, 3, 9 if slot.is_float() else 19, 5)] if slot.small else SIZES
+    if slot.format() == INT8 and slot.small:
+        sizes = [(1, 1, 2, PAST_8_BITS), (1, 4, 3, 8), *sizes]
     if slot.format() == INT8 and not slot.small:
         sizes = [(1, 65539, 1, 1), (1, 1, 1, 65539), *sizes]
     return with_dynamic(slot, {"x".join(map(str, each)): {"sizes": each} for each in sizes})
@@ -32,10 +34,18 @@ def sizes(draw: Draw, sizes: tuple[int, int, int, int]) -> Case:
     return draw.case(inputs | zero_points(draw, "A_zp", "B_zp"))
 
 
-@recipe("matmul", where=is_float, variants=dot_operands.float_corner_variants)
+def _corner_variants(slot: Slot) -> Variants:
+    variants = dot_operands.float_corner_variants(slot)
+    if slot.small and slot.format().bits == slot.format("output").bits == 16:
+        del variants["small_terms"]  # no usual accumulator is narrower than this one may be
+    return variants
+
+
+@recipe("matmul", where=is_float, variants=_corner_variants)
 def corners(draw: Draw, kind: str) -> Case:
     formats = draw.float_format(), draw.float_format("output")
-    values, weights = dot_operands.float_corners(draw.random, kind, formats, *((14, 3) if draw.small else (97, 19)))
+    counts = dot_operands.smoke_counts(kind) if draw.small else (97, 19)
+    values, weights = dot_operands.float_corners(draw.random, kind, formats, *counts)
     return draw.case({"A": values[None], "B": weights.T[None]})
 
 

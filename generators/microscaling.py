@@ -41,7 +41,7 @@ def _blocks(draw: Draw, exponents: Array) -> Array:
 
 @recipe("mx_quantize")
 def ties(draw: Draw) -> Case:
-    rows, blocks = (1, 3) if draw.small else (21, 3)
+    rows, blocks = (1, 3) if draw.small else (7, 9)
     return draw.case({"input": _blocks(draw, draw.random.integers(-60, 60, rows * blocks)).reshape(rows, -1)})
 
 
@@ -64,7 +64,7 @@ def _operand(draw: Draw, name: str, shape: tuple[int, int, int], reach: int) -> 
 
 @recipe("mx_matmul")
 def products(draw: Draw) -> Case:
-    batch, rows, columns, length = (1, 2, 3, 64) if draw.small else (2, 9, 17, 160)
+    batch, rows, columns, length = (1, 2, 3, 64) if draw.small else (2, 9, 259, 96)
     return draw.case(_operand(draw, "A", (batch, rows, length), 2) | _operand(draw, "B", (batch, columns, length), 2))
 
 

@@ -11,10 +11,24 @@ from refmodel.ops.case import Case
 from refmodel.vectors import patterns
 from refmodel.vectors.recipes import Draw, Slot, recipe
 
-from . import data_sets
-from .common import STANDARD, Variants, crossed, is_first, is_float, is_integer, nan_modes, with_dynamic, zero_points
+from . import data_sets, dot_operands
+from .common import (
+    PAST_8_BITS,
+    PAST_12_BITS,
+    PAST_16_BITS,
+    STANDARD,
+    Variants,
+    crossed,
+    is_first,
+    is_float,
+    is_integer,
+    nan_modes,
+    turn,
+    with_dynamic,
+    zero_points,
+)
 from .convolution import Axis
-from .reduction import contests
+from .reduction import contests, planted, small_terms_lines
 
 GEOMETRIES = {
     "uneven": (Axis(3, 2, 1, 1, 1, 0), Axis(3, 3, 2, 1, 2, 1)),
@@ -31,7 +45,10 @@ EXTREME_AXES = {
     "stride8192": Axis(2, 1, 8192),
     "kernel8191": Axis(2, 8191),
     "kernel8192_pad8191": Axis(3, 8192, 8192, 1, 8191, 8191),
+    "longest": Axis(PAST_16_BITS, 2),
 }
+# Every setting past 8 bits at once, in a tensor that stays small.
+DISTANT = Axis(3, 301, 263, 1, 277, 270)
 
 
 def _attributes(axes: Sequence[Axis]) -> dict[str, Any]:
@@ -41,9 +58,18 @@ def _attributes(axes: Sequence[Axis]) -> dict[str, Any]:
 
 def _geometry_variants(slot: Slot) -> Variants:
     if slot.small:
-        names = list(GEOMETRIES)[: 2 if is_first(slot) or slot.format().name == "fp32" else 1]
-        return with_dynamic(slot, {name: {"axes": GEOMETRIES[name], "channels": 3} for name in names})
+        names = list(GEOMETRIES)[: 2 if is_first(slot) else 1]
+        extreme: Variants = {
+            "distant": {"axes": (Axis(), DISTANT), "channels": 3},
+            "wide": {"axes": (Axis(), Axis(1, 2)), "channels": PAST_8_BITS},
+        }
+        few: Variants = {name: {"axes": GEOMETRIES[name], "channels": 3} for name in names}
+        return with_dynamic(slot, extreme | few if is_first(slot) else few)
     variants: Variants = {name: {"axes": axes} for name, axes in GEOMETRIES.items()}
+    variants["distant"] = {"axes": (DISTANT, Axis(2, 2))[:: 1 if turn(slot) % 2 else -1], "channels": 3}
+    if is_first(slot):
+        variants["batches"] = {"axes": (Axis(), Axis(1, 2)), "channels": 2, "batch": PAST_12_BITS}
+        variants["widest"] = {"axes": (Axis(), Axis(2, 2)), "channels": PAST_12_BITS}
     for name, axis in EXTREME_AXES.items() if is_first(slot) else ():
         variants |= {
             f"{name}_y": {"axes": (axis, Axis()), "channels": 2},
@@ -53,7 +79,7 @@ def _geometry_variants(slot: Slot) -> Variants:
     return with_dynamic(slot, variants)
 
 
-def _values(draw: Draw, shape: Shape) -> Array:
+def _values(draw: Draw, shape: Shape, longest: int) -> Array:
     """The first channel is all negative, so that padding shows if it is read as zero."""
     random, format = draw.random, draw.format()
     if draw.is_float():
@@ -61,7 +87,9 @@ def _values(draw: Draw, shape: Shape) -> Array:
     else:
         values = patterns.mixed(random, format, shape, 0.05 if draw.op == "max_pool2d" else 0.2)
     values[..., 0] = -np.abs(values[..., 0])
-    if max(shape[1:3]) > 8000:  # only the far end of so long a window can tell whether all of it was read
+    if longest > 256:  # only a slope, or the far end of so long a window, can tell whether all of it was read
+        values[..., 1] = np.sort(values[..., 1], None).reshape(shape[:-1])
+    if longest > 256 and not draw.is_float():
         values[..., 0] = np.sort(values[..., 0], None).reshape(shape[:-1]) // 2 - 1
         values[:, -2:, -2:, 0] = format.max - np.arange(values[0, -2:, -2:, 0].size)[::-1].reshape(
             values[0, -2:, -2:, 0].shape
@@ -70,9 +98,10 @@ def _values(draw: Draw, shape: Shape) -> Array:
 
 
 @recipe("avg_pool2d", "max_pool2d", variants=_geometry_variants)
-def geometry(draw: Draw, axes: Sequence[Axis], channels: int = 5) -> Case:
-    batch = 2 if axes == GEOMETRIES["uneven"] and channels < 10 else 1
-    inputs: dict[str, Any] = {"input": _values(draw, (batch, axes[0].size, axes[1].size, channels))}
+def geometry(draw: Draw, axes: Sequence[Axis], channels: int = 5, batch: int = 1) -> Case:
+    batch = 2 if axes == GEOMETRIES["uneven"] and channels < 10 else batch
+    shape = (batch, axes[0].size, axes[1].size, channels)
+    inputs: dict[str, Any] = {"input": _values(draw, shape, max(axis.kernel for axis in axes))}
     if draw.op == "avg_pool2d" and draw.format() == INT8:
         inputs |= {"input_zp": draw.random.integer(-40, -3), "output_zp": draw.random.integer(3, 40)}
     return draw.case(inputs, _attributes(axes))
@@ -87,6 +116,11 @@ def _as_windows(draw: Draw, lines: Array, kernel: Shape, pad: int = 0, **inputs:
 def winners(draw: Draw) -> Case:
     kernel = (2, 2) if draw.small else (3, 3)
     return _as_windows(draw, contests(draw, kernel[0] * kernel[1], 0), kernel, 0 if draw.small else 1)
+
+
+@recipe("max_pool2d", suites=STANDARD)
+def each_tap(draw: Draw) -> Case:
+    return _as_windows(draw, planted(draw, 75, 72), (8, 9))
 
 
 def _window_variants(slot: Slot) -> Variants:
@@ -116,16 +150,44 @@ def ties(draw: Draw, shifted: bool = False) -> Case:
     return _as_windows(draw, values, kernel, **(zero_points(draw, "input_zp", "output_zp") if shifted else {}))
 
 
+@recipe("avg_pool2d", where=is_integer)
+def every_divisor(draw: Draw) -> Case:
+    """A window that slides in from the padding, whose sum is at or beside a tie for each count of elements."""
+    random, format = draw.random, draw.integer_format()
+    longest, channels = (50, 6) if draw.small else (PAST_8_BITS, 40)
+    counts = np.arange(1, longest + 1)[:, None]
+    averages = random.integers(format.max // 2, format.max - 4, channels) * np.resize([1, -1], channels)
+    sums = counts * averages + counts // 2 + np.resize([0, 0, 1, 1, -1, -1], channels) * (counts > 2)
+    values = np.diff(sums, axis=0, prepend=0)
+    return draw.case({"input": values[None, None]}, {"kernel": [1, longest], "pad": [0, 0, longest - 1, 0]})
+
+
+def _fill_variants(slot: Slot) -> Variants:
+    """In `standard`, the largest window of `ties` fills the accumulator for int16."""
+    if slot.format() != INT8:
+        return {"": {"kernel": (65, 67)}} if slot.small else {}
+    # 2,902 squared elements of 255 are nearly the most that int32 holds.
+    side = {"smoke": 23, "deep": 2902}.get(slot.suite, 1031)
+    return {"": {"kernel": (side, side), "input_zp": 127, "output_zp": 127}}
+
+
+@recipe("avg_pool2d", where=is_integer, variants=_fill_variants, repeat=False)
+def full_accumulator(draw: Draw, **zero_points: int) -> Case:
+    height, width = draw.attrs["kernel"]
+    values = dot_operands.filling(draw.random, draw.format(), height * width, 1) + 2
+    return _as_windows(draw, values, (height, width), 0, **zero_points)
+
+
 @recipe(
     "avg_pool2d",
-    suites=STANDARD,
     where=lambda slot: slot.format() == INT8,
     variants={"low": {"sign": 1}, "high": {"sign": -1}},
 )
 def saturation(draw: Draw, sign: int) -> Case:
-    lines = np.repeat(patterns.all_values(INT8)[:, None], 4, 1)
+    """The output zero point brings some averages back into range, and leaves the others outside."""
+    lines = np.repeat(patterns.all_values(INT8)[:: 5 if draw.small else 1, None], 4, 1)
     return _as_windows(
-        draw, lines, (2, 2), input_zp=127 if sign > 0 else -128, output_zp=-sign * draw.random.integer(1, 99)
+        draw, lines, (2, 2), input_zp=127 if sign > 0 else -128, output_zp=sign * draw.random.integer(20, 99)
     )
 
 
@@ -136,14 +198,21 @@ def corners(draw: Draw) -> Case:
     top = min(int(np.frexp(format.max)[1]), 15 if draw.types["acc_type"] == "fp16" else 127) - 3
     exponents = random.integers(format.min_exponent - 2, top, (count, 1))
     lines = widen(patterns.random_floats(random, format, (count, 4), exponents - 2, exponents))
-    lines[:5] = [
+    lines[:6] = [
         [1, np.nan, 2, 3],
         [np.inf, 1, -np.inf, 1],
         [np.inf, 1, 2, 3],
         [-0.0] * 4,
         [3 * format.min_positive] * 4,
+        [0, 0.75 * format.max, 0, 0],
     ]
     return _as_windows(draw, lines.astype(format.dtype), (2, 2))
+
+
+@recipe("avg_pool2d", where=lambda slot: is_float(slot) and (slot.types["acc_type"] == "fp32" or not slot.small))
+def small_terms(draw: Draw) -> Case:
+    lines = small_terms_lines(draw)
+    return _as_windows(draw, lines, (lines.shape[1] // 8, 8))
 
 
 @recipe("avg_pool2d", suites=STANDARD, where=is_float, variants=data_sets.DATA_SETS)

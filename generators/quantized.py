@@ -23,7 +23,8 @@ from refmodel.vectors import patterns
 from refmodel.vectors.randomness import Random
 from refmodel.vectors.recipes import Draw, Slot, recipe
 
-from .common import STANDARD, Variants, crossed, of_format
+from . import dot_operands
+from .common import PAST_8_BITS, STANDARD, Variants, crossed, is_first, of_format
 
 LAYERS = ("quantized_conv2d", "quantized_fully_connected")
 # For types other than int8, which every dialect takes. `smoke` keeps the last.
@@ -42,7 +43,7 @@ DIALECTS_BY_TYPES = {
 SMOKE_INT8_DIALECTS = {
     "quantize": "litert xnnpack onnxruntime",
     "quantized_conv2d": "litert litert_optimized onnxruntime tosa_single",
-    "quantized_fully_connected": "litert_fully_connected xnnpack",
+    "quantized_fully_connected": "litert_fully_connected litert_optimized xnnpack cmsis_nn tosa_single",
     "quantized_add": "litert xnnpack",
     "quantized_avg_pool2d": "litert tosa_single",
 }
@@ -51,6 +52,7 @@ GEOMETRIES: Variants = {
     "same": {"sizes": (7, 9), "side": (3, 3), "pad": [1, 1, 1, 1]},
     "strided": {"sizes": (9, 12), "side": (3, 2), "stride": [2, 2]},
     "dilated": {"sizes": (9, 8), "side": (2, 3), "dilation": [3, 2]},
+    "uneven": {"sizes": (6, 7), "side": (2, 3), "stride": [1, 2], "dilation": [2, 1], "pad": [0, 2, 1, 1]},
 }
 
 
@@ -68,6 +70,7 @@ def _dialects(slot: Slot) -> Variants:
 
 def _each_dialect(variants: Variants) -> Callable[[Slot], Variants]:
     """The first variant in every dialect. int8 has the others in every dialect too; other types take turns.
+    `smoke` has only the second beside it, once.
 
     The dialect ends the id, so that a pattern such as `*-xnnpack` picks its cases.
     """
@@ -75,11 +78,18 @@ def _each_dialect(variants: Variants) -> Callable[[Slot], Variants]:
     def choose(slot: Slot) -> Variants:
         dialects, (first, *others) = _dialects(slot), ({name: each} for name, each in variants.items())
         chosen = crossed(first, dialects)
-        for variant, (name, dialect) in zip([] if slot.small else others, cycle(dialects.items())):
-            chosen |= crossed(variant, dialects if slot.types["output"] == "int8" else {name: dialect})
+        others = others[: is_first(slot)] if slot.small else others
+        for variant, (name, dialect) in zip(others, cycle(dialects.items())):
+            everywhere = slot.types["output"] == "int8" and not slot.small
+            chosen |= crossed(variant, dialects if everywhere else {name: dialect})
         return chosen
 
     return choose
+
+
+def _first(variants: Variants, slot: Slot) -> Variants:
+    """All the variants, or for `smoke` one, and two for the first type combination."""
+    return dict(list(variants.items())[: 1 + is_first(slot) if slot.small else None])
 
 
 def _zero_point(draw: Draw, name: str, zero: str = "any") -> int:
@@ -150,7 +160,9 @@ def quantize_ties(draw: Draw, zero: str) -> Case:
         tries.append((len(np.unique(2 * kinds + (values < 0))), scale, values, kinds))
     _, scale, values, kinds = max(tries, key=lambda each: each[0])
     real = widen(values) / scale + zero_point
-    (values,) = _spread(draw, real, kinds, zero_point, [values], 45 if draw.small else 1021)
+    (values,) = _spread(
+        draw, real, kinds, zero_point, [values], 1021 if not draw.small else PAST_8_BITS if zero == "low" else 45
+    )
     zeros = np.array([0.0, -0.0], values.dtype)
     return draw.case({"input": np.concatenate([values, zeros]), "scale": [scale], "zero_point": [zero_point]})
 
@@ -176,11 +188,12 @@ def quantize_per_channel(draw: Draw) -> Case:
     return draw.case({"input": patterns.nearest(levels * scale, FP32), **parameters})
 
 
-@recipe("dequantize", name="codes", variants=lambda slot: {"": {"zero": "any"}} if slot.small else ZERO_POINTS)
+@recipe("dequantize", name="codes", variants=lambda slot: _first(ZERO_POINTS, slot))
 def dequantize_codes(draw: Draw, zero: str) -> Case:
     format = draw.format()
     every = format.bits == 8 and not draw.small
-    values = patterns.all_values(format) if every else patterns.mixed(draw.random, format, 33 if draw.small else 2047)
+    count = 4099 if not draw.small else PAST_8_BITS if zero == "low" else 33
+    values = patterns.all_values(format) if every else patterns.mixed(draw.random, format, count)
     return draw.case(
         {"input": values, "scale": _scales(draw.random, 1), "zero_point": [_zero_point(draw, "input", zero)]}
     )
@@ -192,8 +205,10 @@ def dequantize_per_channel(draw: Draw) -> Case:
     return draw.case({"input": patterns.mixed(draw.random, draw.format(), scale.shape), **parameters})
 
 
-def _weights(draw: Draw, shape: tuple[int, ...]) -> tuple[Array, int]:
-    """Signed weights are symmetric, as most runtimes demand."""
+def _weights(draw: Draw, shape: tuple[int, ...], zero: str = "") -> tuple[Array, int]:
+    """Signed weights are symmetric, as most runtimes demand, unless `zero` says otherwise."""
+    if zero:
+        return patterns.mixed(draw.random, draw.format("weight"), shape), _zero_point(draw, "weight", zero)
     if draw.format("weight").signed:
         return np.maximum(patterns.mixed(draw.random, draw.format("weight"), shape), -127), 0
     return patterns.mixed(draw.random, draw.format("weight"), shape), _zero_point(draw, "weight")
@@ -259,22 +274,41 @@ def layer_ties(draw: Draw, zero: str) -> Case:
 
 def _geometries(slot: Slot) -> Variants:
     shapes = GEOMETRIES if slot.op == "quantized_conv2d" else {"": {"sizes": (), "side": ()}}
-    return _each_dialect(shapes)(slot)
+    variants = {} if slot.small else _each_dialect(shapes)(slot)
+    # ONNX gives signed weights a zero point too.
+    for zero in ("low", "high")[: 1 if slot.small else 2] if is_first(slot) else ():
+        variants[f"weight_zp_{zero}-onnxruntime"] = [*shapes.values()][-1] | {"zero": zero, "dialect": "onnxruntime"}
+    return variants
 
 
-@recipe(*LAYERS, name="layer", suites=STANDARD, variants=_geometries)
-def realistic_layer(draw: Draw, sizes: tuple[int, ...], side: tuple[int, ...]) -> Case:
+@recipe(*LAYERS, name="layer", variants=_geometries)
+def realistic_layer(draw: Draw, sizes: tuple[int, ...], side: tuple[int, ...], zero: str = "") -> Case:
     """Full-range operands, with scales that leave a few results saturated, as calibration would."""
-    random, depth = draw.random, 17 if sizes else 257
+    random, depth = draw.random, (17 if sizes else 257) // (4 if draw.small else 1)
     values = patterns.mixed(random, draw.format(), (2 if sizes else 9, *sizes, depth))
-    weights, weight_zero = _weights(draw, (11, *side, depth))
-    zeros = {"input_zp": _zero_point(draw, "input"), "weight_zp": weight_zero, "output_zp": _zero_point(draw, "output")}
+    weights, weight_zero = _weights(draw, (5 if draw.small else 11, *side, depth), zero)
+    zeros = {
+        "input_zp": _zero_point(draw, "input", zero or "any"),
+        "weight_zp": weight_zero,
+        "output_zp": _zero_point(draw, "output"),
+    }
     sums = _sums(draw, values - zeros["input_zp"], weights - weight_zero)
     bias = random.integers(-5000, 5000, len(weights)) - sums.sum(0) // len(sums)
     input_scale, weight_scale = _scales(random, 1), _scales(random, len(weights) if weight_zero == 0 else 1, -7, -7)
     output_scale = patterns.nearest(widen(input_scale) * 2.0**-7 * np.abs(sums + bias).max() / 128, FP32)
     scales = {"input_scale": input_scale, "weight_scale": weight_scale, "output_scale": output_scale}
     return draw.case({"input": values, "weight": weights, "bias": bias, **scales, **zeros})
+
+
+@recipe(*LAYERS, where=is_first, variants={"acl": {"dialect": "acl"}})
+def full_accumulator(draw: Draw) -> Case:
+    """Sums near both ends of int32, with a scale that keeps them in the output's range."""
+    length, ones = 4201 if draw.small else 66001, (1, 1) * (draw.op == "quantized_conv2d")
+    values = dot_operands.filling(draw.random, draw.format(), length, 1)
+    weights = np.maximum(dot_operands.filling(draw.random, draw.format("weight"), length, 1 if draw.small else 3), -127)
+    scales = {"input_scale": [2.0**-8], "weight_scale": [2.0**-7], "output_scale": [length / 128]}
+    tensors = {"input": values.reshape(-1, *ones, length), "weight": weights.reshape(-1, *ones, length)}
+    return draw.case({**tensors, **scales, "input_zp": 127})
 
 
 # Multiples of one scale for the two inputs and the output. Sixths have exact ties that no binary fraction keeps.
@@ -303,7 +337,9 @@ def add_ties(draw: Draw, ratio: tuple[int, ...], zero: str) -> Case:
     )
     real = ((first - left[1]) * ratio[0] + (second - right[1]) * ratio[1]) / ratio[2] + output[1]
     kinds = 2 * kinds + (first == left[1])
-    first, second = _spread(draw, real, kinds, output[1], [first, second], 63 if draw.small else 2047)
+    first, second = _spread(
+        draw, real, kinds, output[1], [first, second], 2047 if not draw.small else PAST_8_BITS if zero == "low" else 63
+    )
     return draw.case({"input1": first, "input2": second, **given})
 
 
@@ -315,6 +351,7 @@ def add_every_pair(draw: Draw) -> Case:
 
 WINDOWS: Variants = {
     "2x2": {"kernel": [2, 2], "pad": [0, 1, 0, 1], "sizes": (3, 4), "zero": "any"},
+    "uneven": {"kernel": [3, 2], "stride": [2, 1], "pad": [1, 1, 0, 1], "sizes": (5, 3), "zero": "any"},
     "3x3-zp_low": {"kernel": [3, 3], "pad": [1, 1, 1, 1], "sizes": (6, 5), "zero": "low"},
     "2x3-zp_high": {"kernel": [2, 3], "stride": [2, 3], "sizes": (8, 9), "zero": "high"},
     "global": {"kernel": [8, 7], "sizes": (8, 7), "zero": "any"},

@@ -12,10 +12,19 @@ from refmodel.vectors.patterns import nearest, random_codes, random_floats
 from refmodel.vectors.recipes import Draw, Slot, recipe
 
 from . import data_sets, dot_operands
-from .common import STANDARD, Variants, is_first, is_float, nan_modes
+from .common import PAST_8_BITS, PAST_12_BITS, PAST_16_BITS, STANDARD, Variants, is_first, is_float, nan_modes, turn
 
 SELECTING = ("argmax", "reduce_max", "reduce_min")
 REDUCTIONS = (*SELECTING, "reduce_all", "reduce_any", "reduce_sum", "reduce_product")
+
+
+def _one_bit_apart(draw: Draw, length: int) -> Array:
+    """For each bit, lines of two values that differ only there, with either one first."""
+    format = draw.format()
+    bits = np.tile(np.arange(format.bits), 1 if draw.small else 3)[:, None]
+    base = random_codes(draw.random, format, bits.shape)
+    other, leads = patterns.with_bit_flipped(base, bits, format), np.arange(length) == 0
+    return np.concatenate([np.where(leads, base, other), np.where(leads, other, base)])
 
 
 def contests(draw: Draw, length: int, count: int) -> Array:
@@ -28,6 +37,8 @@ def contests(draw: Draw, length: int, count: int) -> Array:
         patterns.with_bit_flipped(base, random.integers(0, format.bits - 1, (count, length)), format),
         random.pick(patterns.specials(format), (count, length)),
     ]
+    if not draw.small or (format.bits == 32 and draw.attrs.get("nan_mode") != "IGNORE"):
+        groups.append(_one_bit_apart(draw, length))
     uniform = [format.min, format.max]
     if not isinstance(format, FloatFormat):
         return np.concatenate([*groups, np.repeat(uniform, length).reshape(-1, length)])
@@ -38,7 +49,7 @@ def contests(draw: Draw, length: int, count: int) -> Array:
     return np.concatenate([*groups, lines.astype(format.dtype)])
 
 
-def _planted(draw: Draw, count: int, length: int) -> Array:
+def planted(draw: Draw, count: int, length: int) -> Array:
     """Lines whose result hangs on one element, which is last, first, or anywhere between."""
     random, format = draw.random, draw.format()
     places = np.resize(
@@ -81,17 +92,30 @@ def _along(draw: Draw, lines: Array, shape: Shape, axis: int, **fields: int) -> 
 
 def _axis_variants(slot: Slot) -> Variants:
     if slot.small:
-        axes = range(3) if is_first(slot) else [slot.operator.signatures.index(slot.signature) % 3]
-        variants: Variants = {f"axis{axis}": {"shape": (3, 4, 5), "axis": axis} for axis in axes}
-        return variants | ({"length300": {"shape": (2, 300), "axis": 1}} if is_first(slot) else {})
+        if not is_first(slot):
+            return {
+                f"axis{turn(slot) % 3}": {
+                    "shape": (3, 4, 5) if turn(slot) % 3 < 2 else (2, 2, 37),
+                    "axis": turn(slot) % 3,
+                }
+            }
+        length = PAST_12_BITS if slot.format().bits <= 8 else 300
+        return {
+            "axis0": {"shape": (3, PAST_8_BITS), "axis": 0},
+            "axis2": {"shape": (2, 2, 4, 1, 2, 3), "axis": 2},
+            f"length{length}": {"shape": (1 if length > 300 else 2, length), "axis": 1},
+        }
     places = [(rank, axis) for rank in range(1, 7) for axis in range(rank)]
     places = places if is_first(slot) else [(1, 0), (2, 0), (3, 2), (4, 1), (5, 3), (6, 4), (6, 5)]
-    variants = {f"rank{rank}_axis{axis}": {"rank": rank, "axis": axis} for rank, axis in places}
-    variants |= {f"length{length}": {"shape": (5, length, 2), "axis": 1} for length in (1, 33, 257)}
+    variants: Variants = {f"rank{rank}_axis{axis}": {"rank": rank, "axis": axis} for rank, axis in places}
+    variants |= {f"length{length}": {"shape": (5, length, 2), "axis": 1} for length in (1, 33)}
+    variants["each_place"] = {"shape": (PAST_8_BITS + 3, PAST_8_BITS), "axis": 1}
+    if is_first(slot):
+        variants["many_lines"] = {"shape": (2, PAST_16_BITS), "axis": 0}
     # The error bounds grow with the length, so in a 16-bit float a longer line would test nothing.
     if slot.op not in ("reduce_sum", "reduce_product") or slot.format().bits == 32:
         variants["long_axis"] = {
-            "shape": (3, 2**16 + 67) if is_first(slot) or slot.op == "argmax" else (4, 4099),
+            "shape": (3, PAST_16_BITS) if is_first(slot) or slot.op == "argmax" else (4, PAST_12_BITS),
             "axis": 1,
         }
     return variants
@@ -100,13 +124,37 @@ def _axis_variants(slot: Slot) -> Variants:
 @recipe(*REDUCTIONS, variants=_axis_variants)
 def axes(draw: Draw, rank: int = 0, shape: Shape = ()) -> Case:
     axis, shape = draw.attrs["axis"], shape or patterns.random_shape(draw.random, rank, 800)
-    return _along(draw, _planted(draw, math.prod(shape) // shape[axis], shape[axis]), shape, axis)
+    lines = planted(draw, math.prod(shape) // shape[axis], shape[axis])
+    if draw.is_float() and lines.shape[0] > lines.shape[1] > 256:  # these lines repeat an earlier one's place
+        lines[[0, 2], [-1, -2]] = np.nan
+    return _along(draw, lines, shape, axis)
 
 
 @recipe(*SELECTING, variants=nan_modes)
 def winners(draw: Draw) -> Case:
     lines = contests(draw, 4 if draw.small else 9, 0)
     return draw.case({"input": lines}, {"axis": 1})
+
+
+@recipe("argmax", where=lambda slot: is_first(slot) or not slot.small, variants=nan_modes)
+def distant_ties(draw: Draw) -> Case:
+    """The winner, or NaN, occurs again far along the line, where another lane or block meets it."""
+    count, length = (8, 300) if draw.small else (48, 523)
+    lines, rows = planted(draw, count, length), np.arange(count)
+    winners = lines[rows, widen(lines).argmax(1)]
+    if draw.is_float():
+        winners[::4] = np.nan
+    for _ in range(2):
+        lines[rows, draw.random.integers(0, length - 1, count)] = winners
+    return draw.case({"input": lines}, {"axis": 1})
+
+
+@recipe("reduce_all", "reduce_any")
+def counts(draw: Draw) -> Case:
+    """The deciding value occurs an even number of times, and as often as makes a narrow counter wrap to zero."""
+    length = 300 if draw.small else PAST_16_BITS
+    deciding = draw.random.permutation(length) < np.array([0, 2, 2**8, 2**16])[:, None]
+    return draw.case({"input": deciding == (draw.op == "reduce_any")}, {"axis": 1})
 
 
 @recipe("reduce_sum", where=lambda slot: slot.format() == INT32)
@@ -147,14 +195,19 @@ def corners(draw: Draw) -> Case:
     return draw.case({"input": lines.astype(format.dtype)}, {"axis": 1})
 
 
-@recipe("reduce_sum", where=is_float)
-def small_terms(draw: Draw) -> Case:
+def small_terms_lines(draw: Draw) -> Array:
     """One large term, and many that a narrower accumulator loses."""
     format = draw.float_format()
-    gap = -np.arange(4, min(format.fraction_bits + 3, -format.min_exponent), 3 if draw.small else 1)[:, None]
+    last = min(max(format.fraction_bits + 3, 14), -format.min_exponent)
+    gap = -np.arange(4, last, 2 if draw.small else 1)[:, None]
     lines = np.abs(random_floats(draw.random, format, (len(gap), 32 if draw.small else 96), gap, gap))
     lines[:, 0] = 1
-    return draw.case({"input": lines}, {"axis": 1})
+    return np.asarray(lines)
+
+
+@recipe("reduce_sum", where=is_float)
+def small_terms(draw: Draw) -> Case:
+    return draw.case({"input": small_terms_lines(draw)}, {"axis": 1})
 
 
 @recipe("reduce_sum", suites=STANDARD, where=is_float, variants=data_sets.DATA_SETS)

@@ -1,5 +1,7 @@
 """Recipes for RESIZE."""
 
+import numpy as np
+
 from refmodel.ops.case import Case
 from refmodel.vectors import patterns
 from refmodel.vectors.recipes import Draw, Slot, recipe
@@ -25,6 +27,10 @@ LONGEST = (16383, 2047, 2048, 0, 0)
 def _variants(slot: Slot) -> Variants:
     names = list(GEOMETRIES)[: (2 if slot.is_float() else 3) if slot.small else None]
     variants: Variants = {name: {"axes": GEOMETRIES[name]} for name in names}
+    if not slot.is_float():
+        # The wide fields again on the other axis, and in `smoke` at all.
+        wide = ("large_denominator",) * (slot.format().bits == 8) if slot.small else ("finest", "large_denominator")
+        variants |= {f"{name}_turned": {"axes": GEOMETRIES[name][::-1]} for name in wide}
     if (is_first(slot) or slot.format("output").name == "int8") and not slot.small:
         variants |= {"widest": {"axes": ((1, 1, 1, 0, 0), LONGEST)}, "tallest": {"axes": (LONGEST, (1, 1, 1, 0, 0))}}
     if not slot.is_float():
@@ -42,12 +48,15 @@ def sampling(draw: Draw, axes: tuple[tuple[int, int, int, int, int], ...]) -> Ca
     # The border shrinks until the output has a whole size.
     border = [most - ((size - 1) * up - offset + most) % down for size, up, down, offset, most in axes]
     channels = 1 if LONGEST in axes else 2 if draw.small else draw.random.choice([3, 5, 9])
+    channels = 19 if axes == GEOMETRIES["half_pixel"] and (is_first(draw) or not draw.small) else channels
     shape = (1 + (axes == GEOMETRIES["ties"]), axes[0][0], axes[1][0], channels)
     if draw.is_float():
         # The bound is a share of the largest input, so all are near it, wherever in the range that is.
         format = draw.float_format()
         exponent = draw.random.integer(format.min_exponent + 12, -format.min_exponent - 4)
-        values = patterns.random_floats(draw.random, format, shape, exponent - 1, exponent)
+        # The largest is low in its binade, where that share is fewest last places.
+        sizes = draw.random.uniform(0.6, 1.2, shape)
+        values = patterns.nearest(np.ldexp(sizes * draw.random.signs(shape), exponent), format)
     else:
         values = patterns.mixed(draw.random, draw.format(), shape)
     scale = [part for axis in axes for part in axis[1:3]]

@@ -1,5 +1,6 @@
 """Recipes for RESCALE. Each channel has its own multiplier and shift, and inputs solved for that pair."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -12,7 +13,8 @@ from refmodel.vectors import patterns
 from refmodel.vectors.randomness import Random
 from refmodel.vectors.recipes import Draw, Slot, recipe
 
-from .common import STANDARD, Variants, crossed, with_dynamic
+from .common import PAST_8_BITS, STANDARD, Variants, crossed, with_dynamic
+from .factoring import boundary_pairs
 
 MODES: Variants = {
     "single32": {"scale32": True, "rounding_mode": "SINGLE_ROUND"},
@@ -21,7 +23,8 @@ MODES: Variants = {
     "inexact32": {"scale32": True, "rounding_mode": "INEXACT_ROUND"},
     "inexact16": {"scale32": False, "rounding_mode": "INEXACT_ROUND"},
 }
-MULTIPLIER_KINDS = 8
+# The kinds of `_multipliers`, then those of `_factored` for a positive and for a negative input.
+DRAWN_KINDS, MULTIPLIER_KINDS = 8, 10
 
 
 @dataclass(frozen=True)
@@ -78,7 +81,21 @@ def _multipliers(
         random.pick(np.array([top, top // 2 + 2, top // 2 + 1, top // 2, 3 * (top + 1) // 4, 1, 0]), shape),
         np.abs(random.pick(patterns.edges(IntegerFormat(top.bit_length() + 1)), shape)),
     ]
-    return np.minimum(np.choose(kind, choices), top), anchor
+    return np.minimum(np.choose(kind % DRAWN_KINDS, choices), top), anchor
+
+
+def _factored(draw: Draw, shift: Array, kind: Array, source: _Side, top: int) -> Iterator[tuple[int, Array]]:
+    """Channels, each with a multiplier and an input whose product is one short of changing the result."""
+    limit = min(source.high, -source.low) or max(source.high, -source.low)
+    pairs = boundary_pairs(2 ** limit.bit_length() - 1, top, draw.attrs["rounding_mode"] == "DOUBLE_ROUND")
+    shifts, values, factors = pairs.T
+    usable = (values >= source.low) & (values <= source.high) & (values & factors & 1 == 1)
+    usable &= (np.abs(values) < 1 << (shifts - 1)) | (top < 2**15)
+    by_sign = [pairs[usable & (values > 0)], pairs[usable & (values < 0)]]
+    for channel in np.flatnonzero(kind >= DRAWN_KINDS).tolist():
+        rows = by_sign[kind[channel] - DRAWN_KINDS]
+        if len(rows := rows[rows[:, 0] == shift[channel]]):
+            yield channel, rows[draw.random.integer(0, len(rows) - 1), 1:]
 
 
 def _inputs(
@@ -119,9 +136,10 @@ def _inputs(
 
 def rescale_case(draw: Draw, shift: Array, kind: Array, rows: int, zero: str = "any") -> Case:
     source, target = _side(draw, "input", zero), _side(draw, "output", {"low": "high", "high": "low"}.get(zero, zero))
-    multiplier, anchor = _multipliers(
-        draw.random, shift, kind, source, target, 2 ** (31 if draw.attrs["scale32"] else 15) - 1
-    )
+    top = 2 ** (31 if draw.attrs["scale32"] else 15) - 1
+    multiplier, anchor = _multipliers(draw.random, shift, kind, source, target, top)
+    for channel, pair in _factored(draw, shift, kind, source, top):
+        anchor[channel], multiplier[channel] = pair
     values = _inputs(draw, multiplier, shift, anchor, source, target, rows) + source.zero
     inputs = {
         "input": wrap(values if draw.attrs.get("per_channel") else values[:, 0], source.format.bits),
@@ -169,10 +187,18 @@ def _channel_variants(slot: Slot) -> Variants:
 def per_channel(draw: Draw, zero: str = "any") -> Case:
     """Every shift with every kind of multiplier."""
     if draw.small:
-        shift = np.append(useful_shifts(draw, 9), [draw.random.choice([2, 3, 31]), draw.random.choice([32, 61, 62])])
-        return rescale_case(draw, shift, np.arange(11) % 6, 11)
+        # The commonest use, an accumulator to int8, has every shift here too.
+        thorough = (draw.format(), draw.format("output")) == (INT32, INT8) and draw.attrs["scale32"]
+        if thorough and draw.attrs["rounding_mode"] != "INEXACT_ROUND":
+            single = draw.attrs["rounding_mode"] == "SINGLE_ROUND"
+            every = np.arange(2 if single else 31, 63).repeat(3)
+            useful = useful_shifts(draw, PAST_8_BITS - len(every) if single else 20)
+            kind = np.append(np.resize([2, 5, 8, 4, 6, 9], len(every)), np.arange(len(useful)) % MULTIPLIER_KINDS)
+            return rescale_case(draw, np.append(every, useful), kind, 11)
+        shift = np.append(useful_shifts(draw, 15), [draw.random.choice([2, 3, 31]), draw.random.choice([32, 61, 62])])
+        return rescale_case(draw, shift, np.arange(17) % MULTIPLIER_KINDS, 11)
     every_shift = np.arange(2, 63).repeat(MULTIPLIER_KINDS)
-    shift = np.append(every_shift, useful_shifts(draw, 153))
+    shift = np.append(every_shift, useful_shifts(draw, 111))
     order = draw.random.permutation(len(shift))
     plain = zero == "any" and not any(draw.attrs.get(f"{side}_unsigned") for side in ("input", "output"))
     return rescale_case(draw, shift[order], order % MULTIPLIER_KINDS, 32 if plain else 11, zero)

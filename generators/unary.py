@@ -9,7 +9,7 @@ from refmodel.vectors import patterns
 from refmodel.vectors.patterns import edges, nearest, random_floats, specials, with_neighbours
 from refmodel.vectors.recipes import Draw, Slot, recipe
 
-from .common import Group, Variants, amount, crossed, from_groups, nan_modes, with_dynamic
+from .common import Group, Variants, amount, crossed, from_groups, keeping_first, nan_modes, turn, with_dynamic
 
 FUNCTIONS = ("ceil", "floor", "reciprocal", "rsqrt", "erf", "exp", "log", "sigmoid", "tanh", "sin", "cos")
 LOG_OF_TWO = 0.6931471805599453
@@ -33,7 +33,10 @@ def _landmarks(draw: Draw, format: FloatFormat) -> list[Array]:
     top = int(np.frexp(format.max)[1])
     if draw.op in ("ceil", "floor"):
         whole = np.trunc(widen(random_floats(random, format, count // 4, -1, precision + 10)))
-        return [with_neighbours(nearest(each, format), format) for each in (whole, whole + 0.5)]
+        last_halves = 2.0 ** (precision - 2) * np.array([1, -1]) + 0.5
+        return [last_halves.astype(format.dtype)] + [
+            with_neighbours(nearest(each, format), format) for each in (whole, whole + 0.5)
+        ]
     if draw.op in ("log", "reciprocal", "rsqrt"):
         near_one = 1 + widen(random_floats(random, format, count, -precision, -2))
         ends = [random_floats(random, format, count // 4, each - 3, each) for each in (format.min_exponent, top - 1)]
@@ -50,7 +53,12 @@ def _landmarks(draw: Draw, format: FloatFormat) -> list[Array]:
         limits = np.array([top, format.min_exponent, format.min_exponent - precision, precision, precision / 2])
         marks = np.concatenate([limits, -limits, np.arange(-40, 41) / 2]) * LOG_OF_TWO
         reaches = (1.0, 5.0, 1.25 * LOG_OF_TWO * (top if draw.op in ("exp", "sigmoid") else precision / 2))
+    # One value in each step of a grid, so that no segment of a table is missed.
+    grid = (random.permutation(2048)[:count] - 1024 + random.uniform(0, 1, min(count, 2048))) / 128
+    tails = (top, format.min_exponent, -top) if draw.op in ("exp", "sigmoid") else ()
     return [
+        nearest(grid, format),
+        *(nearest(end * LOG_OF_TWO - np.sign(end) * random.uniform(-0.2, 1.4, count // 8), format) for end in tails),
         with_neighbours(nearest(marks, format), format, 2),
         random_floats(random, format, count // 2, -precision - 2, 0),
         *(nearest(random.uniform(-reach, reach, count), format) for reach in reaches),
@@ -67,21 +75,19 @@ def domain(draw: Draw) -> Case:
         groups.append(1 << np.arange(31) | draw.random.integers(0, (1 << np.arange(31)) - 1))
     if draw.op == "abs" and format == INT32:
         groups = [each[each != INT32.min] for each in groups]
-    return _with_all_specials(draw, groups, 128 if draw.op in (*FUNCTIONS, "clz") else 40)
+    return _with_all_specials(draw, groups, 160 if draw.op in FUNCTIONS else 48)
 
 
 def _with_all_specials(draw: Draw, groups: list[Array], few: int, **inputs: object) -> Case:
     """The first group is kept whole, even in `smoke`."""
-    if draw.small and len(groups) > 1:
-        groups = [groups[0], *patterns.join(draw.random, [[each] for each in groups[1:]], few - len(groups[0]))]
-    return from_groups(draw, [[each] for each in groups], few, None, **inputs)
+    return from_groups(draw, keeping_first(draw, [[each] for each in groups], few), few, None, **inputs)
 
 
 def _negate_variants(slot: Slot) -> Variants:
     if slot.format() != INT8:
         return {"": {}}
     pairs = (
-        [(-100, -77), (37, 90)] if slot.small else [(0, 0), (127, 127), (-128, -128), (-128, 127), (85, -86), (-43, 42)]
+        [(-128, -77), (37, 90)] if slot.small else [(0, 0), (127, 127), (-128, -128), (-128, 127), (85, -86), (-43, 42)]
     )
     return with_dynamic(slot, {f"zp{a}_{b}".replace("-", "m"): {"input1_zp": a, "output_zp": b} for a, b in pairs})
 
@@ -95,8 +101,12 @@ def _negations(draw: Draw, **zero_points: int) -> Case:
 
 def _clamp_variants(slot: Slot) -> Variants:
     kinds = ("around_zero", "positive", "negative", "point", "widest", "from_zero", "to_zero")
-    few = 1 if slot.is_float() else 3
-    return crossed({kind: {"kind": kind} for kind in (kinds[:few] if slot.small else kinds)}, nan_modes(slot))
+    every = {kind: {"kind": kind} for kind in kinds}
+    if not slot.small:
+        return crossed(every, nan_modes(slot))
+    # The type combinations share out the other kinds.
+    others = [kinds[1:3], kinds[4:5]][turn(slot) % 2]
+    return crossed({kinds[0]: every[kinds[0]]}, nan_modes(slot)) | {kind: every[kind] for kind in others}
 
 
 @recipe("clamp", variants=_clamp_variants)
@@ -143,6 +153,7 @@ def entries(draw: Draw, steep: bool) -> Case:
     # Folding the running sum keeps the entries in range and makes no step larger.
     table = 32767 - np.abs((np.cumsum(steps) + 32768) % 131070 - 65535)
     table[:5] = [0, INT16.min, -1, INT16.max - 1, 0]
-    groups = [specials(INT16), INT16.min + random.integers(0, 1023, 24), patterns.random_codes(random, INT16, 2000)]
+    each_segment = 128 * np.arange(-256, 256) + random.integers(1, 127, 512)
+    groups = [specials(INT16), INT16.min + random.integers(0, 1023, 24), each_segment]
     chosen = [patterns.all_values(INT16)] if steep and not draw.small else groups
-    return from_groups(draw, [[each] for each in chosen], 128, table=table)
+    return from_groups(draw, [[each] for each in chosen], 560, table=table)

@@ -46,6 +46,3 @@ def _paths(operator: Operator, scope: Scope) -> Iterator[str]:
     names = main_argument(operator), operator.outputs[0].name
     ends = [[get_format(each.types.get(name, each.types[names[0]])) for name in names] for each in operator.signatures]
     yield from (path for path in scope.paths if any(is_on_path(path, *pair) for pair in ends))
-
-
-operators()  # TEMP until a family can be imported first

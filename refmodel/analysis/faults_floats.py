@@ -132,7 +132,9 @@ define(
     "overflow",
     "saturates to the largest finite number",
     of_arithmetic(overflow="saturate"),
-    on(f"{ARITHMETIC} exp pow", FLOATS),
+    on(f"{ARITHMETIC} exp", FLOATS),
+    on("pow", "fp16 fp32"),
+    on("pow", "bf16", permitted="wherever a bf16 power overflows, its error bound is larger than the result"),
     on("reciprocal log rsqrt reduce_product", "float"),
     on("cast", "fp32>fp16 int32>fp16 float>fp8e4m3 float>fp8e5m2"),
     ANY_FLOAT_RESULT,
@@ -333,7 +335,10 @@ _PRECISE = f"{ARITHMETIC} {EXACT_UNARY} {COMPARISONS} {NAN_MODE} {SUMS} {TRANSFO
 for _name, _scopes in {
     "tf32": [on(f"{_PRECISE} exp log sigmoid tanh erf reciprocal rsqrt", "fp32")],
     "bf16": [on(f"{_PRECISE} {MOVERS}", "fp16")],
-    "fp16": [on(f"{_PRECISE} {MOVERS} exp log reciprocal rsqrt resize", "bf16")],
+    "fp16": [
+        on(f"{_PRECISE} {MOVERS} log reciprocal rsqrt resize", "bf16"),
+        on("exp", "bf16", permitted="it changes only inputs whose result is 0, 1 or infinity either way"),
+    ],
 }.items():
     _scopes.append(on("*", "fp32", scored=False))
     define(f"operands_via_{_name}", "precision", f"rounds its operands to {_name}", of_inputs(_via(_name)), *_scopes)

@@ -8,7 +8,7 @@ import numpy as np
 
 from ..numerics.arrays import Array, raw_bits, widen
 from ..numerics.formats import IntegerFormat
-from .fault_model import Behaviour, Scope, Trial, define, of_attrs, on, through, wrapped
+from .fault_model import Behaviour, Change, Scope, Trial, define, of_attrs, on, through, wrapped
 from .faults_sums import ZERO_POINT_FAULTS
 
 
@@ -51,7 +51,8 @@ def _datapath(**faulty: Stage) -> Behaviour:
     def behaviour(trial: Trial) -> Array:
         read = _signals(trial)
         sound = Signals(**read)
-        at = Signals(**(read | {name: faulty[name](read[name], sound) for name in faulty.keys() & read.keys()}))
+        read |= {name: faulty[name](read[name], sound) for name in faulty.keys() & read.keys()}
+        at = Signals(**read)
 
         def stage(name: str, values: Array) -> Array:
             return faulty[name](values, at) if name in faulty else values
@@ -88,6 +89,10 @@ def _kept(width: int, signed: bool = True) -> Stage:
 
 def _via(name: str) -> Stage:
     return lambda values, at: through(values, name).astype(np.int64)
+
+
+def _of_byte(change: Change) -> Stage:
+    return lambda values, at: change(values, IntegerFormat(8))
 
 
 def _in_fp32(scaled: Array, at: Signals) -> Array:
@@ -224,7 +229,7 @@ for _key, _text, _stage in (
 for _side, _path in (("input", "int8"), ("output", ">int8")):
     for _key, (_text, _change) in ZERO_POINT_FAULTS.items():
         if (_side, _key) != ("output", "negation_overflows"):
-            _stages = {f"{_side}_zp": lambda zero, at, change=_change: change(zero, IntegerFormat(8))}
+            _stages = {f"{_side}_zp": _of_byte(_change)}
             _where = [on("rescale", _path)]
             _key = f"rescale_{_side}_zero_point_{_key}"
             define(_key, "zero points", _text.format(_side), _datapath(**_stages), *_where)

@@ -25,9 +25,7 @@ FROM_INTEGERS = "int16>fp16 int32>fp16 int16>bf16 int32>bf16 int32>fp32"
 TO_INTEGERS = "fp16>int bf16>int fp32>int8 fp32>int16 fp32>int32"
 NARROWING = "fp32>fp16 fp32>bf16 float>fp8e4m3 float>fp8e5m2"
 
-_BEYOND_TOSA = (
-    f"{QUANTIZING} quantized_avg_pool2d fixed_multiply fixed_divide fixed_shift fixed_resize fixed_from_float"
-)
+_BEYOND_TOSA = f"{QUANTIZING} fixed_multiply fixed_divide fixed_shift fixed_resize fixed_from_float"
 
 HALF_ULP = "the bound is 0.5 ULP, which either neighbour of a tie meets"
 CAST_BOUND = "a cast between floats may be from 1 ULP nearer zero to 0.5 ULP farther"
@@ -52,6 +50,8 @@ def _scopes(mode: str) -> list[Scope]:
     is_nearest = mode.startswith("nearest")
     # Beyond TOSA a case names its own rounding, so a device with one mode for all is at fault somewhere.
     scopes = [on("* -intdiv", scored=False), on(_BEYOND_TOSA, scored=mode != "odd")]
+    usual = "every dialect rounds the ties of an average away from zero" * (mode == "nearest_away")
+    scopes.append(on("quantized_avg_pool2d", scored=mode != "odd", permitted=usual))
     if mode != "nearest_even":
         scopes += [on("mx_quantize"), on("dequantize")]
     if mode != "toward_zero":

@@ -2,15 +2,15 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from ..numerics.accumulator import ORDERS, Accumulator
 from ..numerics.arrays import Array, widen
 from ..numerics.casting import cast
-from ..numerics.formats import Format
-from .fault_groups import CONVOLUTIONS, LAYERS, PRODUCTS, SUMS
+from ..numerics.formats import INT32, Format
+from .fault_groups import CONVOLUTIONS, LAYERS, PRODUCTS, QUANTIZING, SUMS
 from .fault_model import (
     Behaviour,
     Change,
@@ -23,9 +23,11 @@ from .fault_model import (
     of_inputs,
     of_outputs,
     on,
+    stored,
     through,
     wrapped,
 )
+from .faults_windows import by_reciprocal, of_averages
 
 ANY_ORDER = "the dot-product bound admits fp32 sums in any order, fused or not"
 _PRODUCTS_AT_ONCE = 1 << 20
@@ -52,8 +54,10 @@ def _exact_sums(a: Array, b: Array) -> Array:
 def of_sums(change: Callable[[Array], Array]) -> Behaviour:
     """A change to each integer dot product, before the bias."""
 
-    def behaviour(trial: Trial) -> Tensors | Array:
-        if trial.op not in PRODUCTS.split():
+    def behaviour(trial: Trial) -> Tensors | Array | None:
+        if trial.op == "avg_pool2d":
+            return of_averages(lambda sums, counts, zero: by_reciprocal(30)(change(sums), counts, zero))(trial)
+        if trial.op in LAYERS.split():
             return trial.run(accumulator=Summing(lambda a, b: change(_exact_sums(a, b))))
         bias = trial["bias"] if "bias" in trial.call.inputs else 0
         return change(widen(trial.output) - bias) + bias
@@ -169,7 +173,12 @@ for _name, _scopes in {
         on("matmul", "fp16>fp32"),
         on("reduce_sum", "bf16"),
     ],
-    "bf16": [on(f"{PRODUCTS} avg_pool2d", "bf16 fp16 fp8"), on("reduce_sum", "bf16 fp16"), on("mx_matmul")],
+    "bf16": [
+        on(PRODUCTS, "bf16 fp16 fp8"),
+        on("avg_pool2d reduce_sum", "bf16 fp16"),
+        on("avg_pool2d", "fp8", permitted="an fp8 result may err by more for each term than a bf16 sum can"),
+        on("mx_matmul"),
+    ],
     "fp32": [on("matmul reduce_sum", "fp32", permitted=ANY_ORDER)],
 }.items():
     _text = f"rounds each product to {_name} and sums them in order in {_name}"
@@ -226,15 +235,31 @@ ZERO_POINT_FAULTS: dict[str, tuple[str, Change]] = {
 }
 
 
-def _of_zero_point(names: tuple[str, ...], change: Change) -> Behaviour:
-    return lambda trial: trial.with_inputs(change, [name for name in names if name in trial.call.inputs])
+def of_zero_points(names: tuple[str, ...], change: Change) -> Behaviour:
+    def behaviour(trial: Trial) -> Tensors | Array | None:
+        given = [name for name in names if name in trial.call.inputs]
+        zeros = {name: change(trial.call[name], trial.call.format(name)) for name in given}
+        fitting = all(np.array_equal(each, stored(each, trial.call.format(name))) for name, each in zeros.items())
+        if fitting or trial.op not in QUANTIZING.split():
+            return trial.with_inputs(change, given)
+        return cast(_unsaturated(trial.variant(zeros)), trial.format)
+
+    return behaviour
+
+
+def _unsaturated(trial: Trial) -> Array:
+    """The results of a quantized operator, which itself refuses a zero point outside its output's range."""
+    if trial.op != "quantized_add":
+        return Trial(trial.operator, replace(trial.call, formats={**trial.call.formats, trial.name: INT32})).output
+    total = sum((trial[name] - trial[f"{name}_zp"][0]) * trial[f"{name}_scale"][0] for name in trial.operands)
+    return np.asarray(np.rint(total / trial["output_scale"][0]) + trial["output_zp"][0])
 
 
 for _role, _users in ZERO_POINTS.items():
     for _key, (_text, _change) in ZERO_POINT_FAULTS.items():
         if (_role, _key) != ("output", "negation_overflows"):  # an output zero point is added, not negated
             _where = on(" ".join(_users.values()), "int8")
-            _behaviour = _of_zero_point(tuple(_users), _change)
+            _behaviour = of_zero_points(tuple(_users), _change)
             define(f"{_role}_zero_point_{_key}", "zero points", _text.format(_role), _behaviour, _where)
 
 

@@ -24,13 +24,14 @@ from .fault_model import (
     on,
     through,
 )
-from .faults_sums import ZERO_POINT_FAULTS
+from .faults_sums import ZERO_POINT_FAULTS, of_zero_points
 
 # One dialect for each distinct rule. The others equal one of these, and a swap between equals is no fault.
 _REQUANTIZERS = "litert litert_fully_connected litert_optimized onnxruntime tosa_single acl"
 _DISTINCT = {
     "quantize": "litert xnnpack onnxruntime",
-    "quantized_fully_connected": _REQUANTIZERS,
+    # LiteRT's reference FULLY_CONNECTED has a rule of its own. That of its convolutions is CMSIS-NN's here.
+    "quantized_fully_connected": _REQUANTIZERS.replace("litert ", "cmsis_nn "),
     "quantized_add": "litert xnnpack acl",
     "quantized_avg_pool2d": "litert tosa_single acl",
 }
@@ -78,9 +79,9 @@ for _key, _kind, _text, _change, _ops in (
 
 for _key, (_text, _change) in ZERO_POINT_FAULTS.items():
     if _key != "negation_overflows":
-        _behaviour = of_inputs(_change, "zero_point")
-        _where = on("quantize", ">int8"), on("dequantize", "int8")
-        define(f"zero_point_{_key}", "zero points", _text.replace("{} ", ""), _behaviour, *_where)
+        _behaviour = of_zero_points(("zero_point",), _change)
+        _scopes = on("quantize", ">int8"), on("dequantize", "int8")
+        define(f"zero_point_{_key}", "zero points", _text.replace("{} ", ""), _behaviour, *_scopes)
 define(
     "first_zero_point_for_all",
     "addressing",
@@ -134,15 +135,20 @@ for _side in ("input", "output"):
             define(f"{_side}_{_first.lower()}_confused", "layout", _text, _behaviour, on("color_convert"))
 
 for _key, _kind, _text, _behaviour in (
-    ("border_replicated", "geometry", "replicates the border for CONSTANT", None),
     ("border_constant_lost", "geometry", "ignores the border's constant", of_attrs(constant=0)),
     ("divides_by_scale", "rounding", "divides by the scale, whatever `reciprocal` says", of_attrs(reciprocal=False)),
     ("scale_by_reciprocal", "rounding", "always multiplies by the scale's reciprocal", of_attrs(reciprocal=True)),
     ("matrix_flipped", "geometry", "flips the matrix", of_inputs(lambda matrix, _: matrix[::-1, ::-1], "matrix")),
     ("matrix_8_bits", "precision", "keeps 8 bits of the matrix", of_inputs(lambda x, _: x.astype(np.int8), "matrix")),
 ):
-    _where = on("image_filter") if _behaviour else on("image_filter", border="CONSTANT")
-    define(_key, _kind, _text, _behaviour or of_attrs(border="REPLICATE"), _where)
+    define(_key, _kind, _text, _behaviour, on("image_filter"))
+define(
+    "border_replicated",
+    "geometry",
+    "replicates the border for CONSTANT",
+    of_attrs(border="REPLICATE"),
+    on("image_filter", border="CONSTANT"),
+)
 
 
 def _block_scale(choose: Callable[[Array, Array], Array]) -> Behaviour:

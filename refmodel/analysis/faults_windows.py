@@ -134,7 +134,7 @@ for _key, _kind, _text, _fill, _scopes in (
     define(_key, _kind, _text, _padded_with(_fill), *_scopes)
 
 
-def _averaging(divide: Callable[[Array, Array, int], Array]) -> Behaviour:
+def of_averages(divide: Callable[[Array, Array, int], Array]) -> Behaviour:
     """`divide` is given the sums without the zero point, the counts and the zero point."""
 
     def behaviour(trial: Trial) -> Array:
@@ -145,7 +145,7 @@ def _averaging(divide: Callable[[Array, Array, int], Array]) -> Behaviour:
     return behaviour
 
 
-def _by_reciprocal(width: int, extra: int = 1) -> Callable[[Array, Array, int], Array]:
+def by_reciprocal(width: int, extra: int = 1) -> Callable[[Array, Array, int], Array]:
     def divide(sums: Array, counts: Array, zero: int) -> Array:
         scale = bit_length(counts - 1)
         return np.asarray(
@@ -156,9 +156,9 @@ def _by_reciprocal(width: int, extra: int = 1) -> Callable[[Array, Array, int], 
 
 
 for _key, _kind, _text, _divide, _paths in (
-    ("reciprocal_not_raised", "rounding", "rounds the divisor's reciprocal down", _by_reciprocal(30, 0), "int8 int16"),
-    ("reciprocal_16_bits", "precision", "holds the divisor's reciprocal in 16 bits", _by_reciprocal(15), "int16"),
-    ("reciprocal_24_bits", "precision", "holds the divisor's reciprocal in 24 bits", _by_reciprocal(23), "int16"),
+    ("reciprocal_not_raised", "rounding", "rounds the divisor's reciprocal down", by_reciprocal(30, 0), "int8 int16"),
+    ("reciprocal_16_bits", "precision", "holds the divisor's reciprocal in 16 bits", by_reciprocal(15), "int16"),
+    ("reciprocal_24_bits", "precision", "holds the divisor's reciprocal in 24 bits", by_reciprocal(23), "int16"),
     (
         "average_keeps_zero_point",
         "zero points",
@@ -170,11 +170,11 @@ for _key, _kind, _text, _divide, _paths in (
         "divisor_8_bits",
         "precision",
         "counts a window's elements in 8 bits",
-        lambda sums, counts, zero: _by_reciprocal(30)(sums, (counts - 1) % 256 + 1, zero),
+        lambda sums, counts, zero: by_reciprocal(30)(sums, (counts - 1) % 256 + 1, zero),
         "int",
     ),
 ):
-    define(_key, _kind, _text, _averaging(_divide), on("avg_pool2d", _paths))
+    define(_key, _kind, _text, of_averages(_divide), on("avg_pool2d", _paths))
 
 
 @mutation("precision", "holds the divisor's reciprocal in fp16", on("avg_pool2d", "fp32"))

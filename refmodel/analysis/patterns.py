@@ -25,8 +25,8 @@ def traits_of(expected: Array, actual: Array, wrong: Array, format: Format, tria
     with np.errstate(all="ignore"):
         found = list(_errors(expected[wrong], actual[wrong], format))[:1] if count >= _LEAST_ALIKE else []
         if not found and count >= _LEAST_ALIKE and not isinstance(format, BoolFormat):
-            codes = (np.sort(encode(each[wrong], format)) for each in (expected, actual))
-            found += [_plain("the right values in the wrong places")] * np.array_equal(*codes)
+            wanted, got = (np.sort(encode(each[wrong], format)) for each in (expected, actual))
+            found += [_plain("the right values in the wrong places")] * np.array_equal(wanted, got)
         for candidates in (_values(expected, format, trial), _places(wrong)):
             telling = (trait for trait, where in candidates if _confines(np.broadcast_to(where, wrong.shape), wrong))
             found += [trait] if (trait := next(telling, None)) else []
@@ -123,7 +123,7 @@ def _halfway(values: Array, shift: Array) -> Array:
 def _places(wrong: Array) -> Iterator[tuple[Trait, Array]]:
     if not wrong.ndim:
         return
-    places = np.indices(wrong.shape, sparse=True)
+    places: list[Array] = list(np.indices(wrong.shape, sparse=True))
     hit = [np.flatnonzero(wrong.any(tuple(set(range(wrong.ndim)) - {axis}))) for axis in range(wrong.ndim)]
     first = int(np.argmax(wrong))
     # A stretch that was read off the wrong elements themselves tells something only if they fill much of it.
