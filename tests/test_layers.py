@@ -1,0 +1,27 @@
+"""The check of the layer order can fail."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+CHECK = Path(__file__).parents[1] / ".ci/check_layers.py"
+
+
+@pytest.mark.parametrize(
+    ("line", "legal"),
+    [
+        ("from ..numerics import formats", True),
+        ("from .. import __version__", True),
+        ("from ..vectors.reading import read_set", False),
+        ("def later():\n    from .. import report", False),
+        ("import refmodel.cli.main", False),
+        ("from refmodel import verify", False),
+    ],
+)
+def test_an_import_from_a_later_layer_is_reported(line, legal, tmp_path):
+    (tmp_path / "refmodel/ops").mkdir(parents=True)
+    (tmp_path / "refmodel/ops/engine.py").write_text(line)
+    finished = subprocess.run([sys.executable, CHECK, tmp_path / "refmodel"], capture_output=True, text=True)
+    assert (finished.returncode == 0, "ops must not import" in finished.stderr) == (legal, not legal)
