@@ -34,8 +34,9 @@ def judge(
 ) -> OutputVerdict:
     """Judge one output. `inputs_at` words the inputs that an output element came from."""
     verdict = OutputVerdict(name, expectation.rule, by_specification=expectation.by_specification)
+    masked = actual if isinstance(actual, np.ma.MaskedArray) and np.ma.is_masked(actual) else None
     try:
-        values = as_output(np.ma.getdata(actual) if np.ma.is_masked(actual) else actual, expectation)
+        values = as_output(actual if masked is None else masked.data, expectation)
     except ValueError as error:
         return replace(verdict, problem=str(error))
     finding = _examine(expectation, expectation.bounds, values)

@@ -32,7 +32,7 @@ def infer_dtypes(
         held = dtypes.get(name) or dtypes.get(name.rpartition(".")[0])
         if not declared & {name, name.rpartition(".")[0]} and held in (None, _canonical(get_format(format).dtype)):
             dtypes[name] = format
-    fixed_point = next((format for format in dtypes.values() if format.startswith(("fixed", "ufixed"))), None)
+    fixed_point = next((format for format in dtypes.values() if format.startswith(("fixed", "ufixed"))), "")
     for name in inputs if fixed_point and op.startswith("fixed_") else ():
         # Raw integers cannot say where their point is, so they follow the format that was declared.
         if name not in declared and name.startswith("input") and dtypes.get(name) == get_format(fixed_point).dtype.name:

@@ -19,7 +19,7 @@ def arm_module(name: str) -> Any:
         return import_module(f"tosa_tools.{name}")
     except ImportError as error:
         raise BadArgument(
-            f"Arm's files and model need tosa-tools ({error}); install the extra: pip install 'refmodel[tosa]'"
+            f"Arm's files and model need tosa-tools ({error}); in refmodel's checkout, run: pip install '.[tosa]'"
         ) from None
 
 

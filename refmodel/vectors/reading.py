@@ -121,7 +121,7 @@ def _array(root: Path, entry: Entry, shape: Sequence[int], at_most: bool = False
         array = read_data(file, header, str(path))
         file.seek(0)
         digest = hashlib.sha256(file.read(start))
-    digest.update(array.ravel("K").view(np.uint8))
+    digest.update(array.ravel("K").view(np.uint8).data)
     if digest.hexdigest() != entry["sha256"]:
         raise BadFile(f"{path} has been altered: its checksum is not the manifest's")
     return array
