@@ -40,8 +40,8 @@ def judge(
     except ValueError as error:
         return replace(verdict, problem=str(error))
     finding = _examine(expectation, expectation.bounds, values)
-    if np.ma.is_masked(actual):
-        unknown = np.ma.getmaskarray(actual)
+    if masked is not None:
+        unknown = np.ma.getmaskarray(masked)
         if expectation.flushed is not None:
             flushing = _examine(expectation, expectation.flushed, values)
             finding = min(finding, flushing, key=lambda each: np.count_nonzero(each.wrong & ~unknown))

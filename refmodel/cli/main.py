@@ -1,5 +1,6 @@
 """The `refmodel` program."""
 
+import io
 import pkgutil
 import sys
 from importlib import import_module
@@ -25,6 +26,8 @@ def build_app(only: str | None = None) -> typer.Typer:
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a name in another script must not stop a terminal that lacks it
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         build_app(sys.argv[1] if len(sys.argv) > 1 else None)(prog_name="refmodel")
     except RefmodelError as error:

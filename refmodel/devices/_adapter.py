@@ -76,7 +76,7 @@ def import_runtime(extra: str, *modules: str) -> None:
         try:
             import_module(module)
         except ImportError as error:
-            raise BadArgument(f"the device {extra} needs: pip install 'refmodel[{extra}]' ({error})") from None
+            raise BadArgument(f"the device {extra} needs pip install '.[{extra}]' in the checkout: {error}") from None
 
 
 @contextmanager

@@ -34,6 +34,8 @@ def load_target(path: str | os.PathLike[str]) -> Target:
 
 def parse_target(document: Mapping[str, Any]) -> Target:
     version = document.get("format", FORMAT_VERSION)
+    if type(version) is not int:
+        raise BadArgument(f"format must be a whole number without quotes, not {version!r}")
     if version != FORMAT_VERSION:
         raise BadArgument(f"format {version!r} is not {FORMAT_VERSION}; a later one needs a newer refmodel")
     _check_keys(document, ("format", "name", "profiles", "policy", "tolerance", "arithmetic", "waiver"))

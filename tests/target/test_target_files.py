@@ -55,6 +55,7 @@ def test_a_file_as_people_save_it_is_the_same_target(resave, tmp_path):
     ("text", "words"),
     [
         (b"format = 2", "newer refmodel"),
+        (b'format = "1"', "without quotes"),
         (b'profile = ["PRO-INT"]', "did you mean 'profiles'"),
         (b'profiles = ["PRO-FLOAT"]', "PRO-FLOAT"),
         (b'policy = "ulp"', "needs a tolerance"),
