@@ -24,7 +24,7 @@ def compare_runs(before: Run, after: Run) -> dict[str, list[str]]:
 
 def input_differences(runs: list[Run]) -> str:
     """A warning if cases of the same name may have had other inputs, else nothing."""
-    aspects = {
+    aspects: dict[str, list[object]] = {
         "suites": [run.suite for run in runs],
         "seeds": [run.seed for run in runs],
         "vector sets": [run.identity for run in runs],

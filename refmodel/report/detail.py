@@ -69,7 +69,7 @@ def _histogram(
         distance = np.maximum(start, end).astype(np.uint64) - np.minimum(start, end).astype(np.uint64)
         bins = np.searchsorted(_POWERS_OF_TWO, distance, side="right") * np.where(end < start, -1, 1)
         counts += np.bincount(2 * (bins + 64) + illegal[numbers], minlength=counts.size).reshape(counts.shape)
-    return tuple((int(row) - 64, *counts[row].tolist()) for row in np.flatnonzero(counts.any(axis=1))), nans
+    return tuple((row - 64, legal, bad) for row, (legal, bad) in enumerate(counts.tolist()) if legal or bad), nans
 
 
 def _differing_bits(expected: Array, actual: Array, wrong: Array, format: Format) -> tuple[tuple[int, int], ...]:

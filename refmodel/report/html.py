@@ -5,6 +5,7 @@ import hashlib
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
+from datetime import datetime
 from importlib.resources import files
 from pathlib import Path
 
@@ -15,7 +16,7 @@ from ..errors import BadArgument
 from ..vectors.publishing import replace_file
 from .changes import CHANGES, compare_runs, input_differences
 from .grouping import Group, group_cases, summary_of
-from .matrix import WORST_FIRST, budget_text, build_matrix
+from .matrix import WORST_FIRST, budget_text, build_matrices, formats_in
 from .payload import case_rows, pack
 from .results import Run, shorten
 from .verdicts import TOSA_PROFILES, RunVerdict, counted, describe_filters, judge_run, profile_order, suite_scope
@@ -51,6 +52,7 @@ def render_report(runs: Run | Sequence[Run], sources: Sequence[str] = ()) -> str
     ]
     changes = compare_runs(*runs) if len(runs) == 2 else {}
     profiles = sorted({name for column in columns for name in column.verdict.profiles}, key=profile_order)
+    matrices = build_matrices(runs)
     script = "\n".join(map(_asset, _SCRIPTS))
     return (
         _environment()
@@ -58,7 +60,9 @@ def render_report(runs: Run | Sequence[Run], sources: Sequence[str] = ()) -> str
         .render(
             columns=columns,
             profiles=[name for name in profiles if any(_has_row(column, name) for column in columns)],
-            matrix=build_matrix(runs),
+            matrices=matrices,
+            formats=formats_in(matrices),
+            operators=sorted(op for matrix in matrices for op in matrix.rows),
             changes=changes,
             input_differences=input_differences(runs),
             payload=pack(case_rows(runs, [column.groups for column in columns], changes)),
@@ -79,6 +83,14 @@ def _letter(number: int) -> str:
     return chr(ord("A") + number % 26) + str(number // 26 or "")
 
 
+def _time(started: str) -> str:
+    """An ISO 8601 time to the minute. Any other text stays as it is."""
+    try:
+        return f"{datetime.fromisoformat(started):%Y-%m-%d %H:%M %Z}".strip()
+    except ValueError:
+        return started
+
+
 def _asset(name: str) -> str:
     return files(__package__).joinpath("templates", name).read_text("utf-8")
 
@@ -91,7 +103,7 @@ def _environment() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters.update(budget=budget_text, counted=counted, number="{:,}".format, shorten=shorten)
+    environment.filters.update(budget=budget_text, counted=counted, number="{:,}".format, shorten=shorten, time=_time)
     environment.globals.update(
         CHANGES=CHANGES,
         OUTCOMES=WORST_FIRST,

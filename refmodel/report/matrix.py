@@ -7,14 +7,19 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from .results import CaseResult, Run
+from .verdicts import TOSA_PROFILES, profiles_tested
 
 WORST_FIRST = ("failed", "error", "not_run", "waived", "unsupported", "passed")
 NO_FORMAT = "other"
+FIXED_POINT = "fixed"
 
 
 @dataclass(frozen=True)
 class Cell:
-    """outcome: the worst among its cases. budget: the largest share of its permitted error that any used."""
+    """outcome: the worst among its cases that the device offers.
+
+    budget: the largest share of its permitted error that any used.
+    """
 
     outcome: str
     counts: Counter[str]
@@ -26,15 +31,32 @@ class Cell:
 class Matrix:
     """`rows` holds, for each operator, each run's cells by format. Operators with failures come first."""
 
+    title: str
     formats: list[str]
     rows: dict[str, list[dict[str, Cell]]]
 
 
-def build_matrix(runs: Sequence[Run]) -> Matrix:
+def build_matrices(runs: Sequence[Run]) -> list[Matrix]:
+    """TOSA's operators, then the others. Together they have more formats than a page has room for."""
+    profiles: dict[str, set[str]] = defaultdict(set)
+    for run in runs:
+        for case in run.cases:
+            profiles[case.op].update(profiles_tested(case))
+    beyond = {op for op, names in profiles.items() if names and names.isdisjoint(TOSA_PROFILES)}
+    parts = {"TOSA": profiles.keys() - beyond, "Beyond TOSA": beyond}
+    return [_matrix(title, runs, ops) for title, ops in parts.items() if ops]
+
+
+def formats_in(matrices: Sequence[Matrix]) -> list[str]:
+    return sorted({format for matrix in matrices for format in matrix.formats}, key=_format_order)
+
+
+def _matrix(title: str, runs: Sequence[Run], ops: set[str]) -> Matrix:
     sorted_cases: dict[str, list[dict[str, list[CaseResult]]]] = defaultdict(lambda: [defaultdict(list) for _ in runs])
     for number, run in enumerate(runs):
         for case in run.cases:
-            sorted_cases[case.op][number][column_of(case)].append(case)
+            if case.op in ops:
+                sorted_cases[case.op][number][column_of(case)].append(case)
     rows = {
         op: [{format: _cell(cases) for format, cases in each.items()} for each in by_run]
         for op, by_run in sorted_cases.items()
@@ -44,12 +66,16 @@ def build_matrix(runs: Sequence[Run]) -> Matrix:
     def failures_first(op: str) -> tuple[bool, str]:
         return not any(cell.outcome in ("failed", "error") for cells in rows[op] for cell in cells.values()), op
 
-    return Matrix(sorted(formats, key=_format_order), {op: rows[op] for op in sorted(rows, key=failures_first)})
+    return Matrix(title, sorted(formats, key=_format_order), {op: rows[op] for op in sorted(rows, key=failures_first)})
 
 
 def column_of(case: CaseResult) -> str:
-    """The first input's format. A column for every combination would make the matrix seventy wide."""
-    return case.formats.partition("-")[0] or NO_FORMAT
+    """The format of the first input that holds data, with one column for all of fixed point.
+
+    A column for every combination would make the matrix seventy wide.
+    """
+    name = case.formats.split("-")[-1 if case.op == "select" else 0]
+    return FIXED_POINT if re.match("u?fixed[0-9]", name) else name or NO_FORMAT
 
 
 def budget_text(budget: float | None) -> str:
@@ -63,18 +89,20 @@ def budget_text(budget: float | None) -> str:
     return f"{budget:.0f}×" if budget < 999 else ">999×"
 
 
+def budget_shown(outcome: str, budget: float | None) -> float | None:
+    """A failure within its budget lies elsewhere, such as in a NaN, and "0%" beside it would read as a pass."""
+    return None if outcome in ("failed", "waived") and (budget or 0) <= 1 else budget
+
+
 def _cell(cases: list[CaseResult]) -> Cell:
     counts = Counter(case.outcome for case in cases)
-    return Cell(
-        min(counts, key=WORST_FIRST.index),
-        counts,
-        max((case.budget_used for case in cases if case.budget_used is not None), default=None),
-        all(case.by_specification for case in cases),
-    )
+    outcome = min(counts.keys() - {"unsupported"}, key=WORST_FIRST.index, default="unsupported")
+    budget = max((case.budget_used for case in cases if case.budget_used is not None), default=None)
+    return Cell(outcome, counts, budget_shown(outcome, budget), all(case.by_specification for case in cases))
 
 
 def _format_order(name: str) -> tuple[int, int, str]:
     """Bool, integers, fixed point, floats and then the rest, each by width."""
-    kinds = ("bool", "u?int", "u?fixed", "fp|bf|tf", "")
+    kinds = ("bool", "u?int", FIXED_POINT, "fp|bf|tf", "")
     width = re.search(r"[0-9]{1,3}", name)
     return next(rank for rank, kind in enumerate(kinds) if re.match(kind, name)), int(width[0]) if width else 0, name

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from .grouping import Group, summary_of
-from .matrix import budget_text, column_of
+from .matrix import budget_shown, budget_text, column_of
 from .records import to_plain
 from .results import MESSAGE_LIMIT, CaseResult, Run, shorten
 from .verdicts import profiles_tested
@@ -60,6 +60,7 @@ def _result(case: CaseResult, group: str | None) -> dict[str, Any]:
     result: dict[str, Any] = to_plain(case)
     for shared in ("id", "op", "formats", "profiles", "group"):
         result.pop(shared, None)
-    extras = {"column": column_of(case), "budget": budget_text(case.budget_used), "group": group}
+    budget = budget_text(budget_shown(case.outcome, case.budget_used))
+    extras = {"column": column_of(case), "budget": budget, "group": group}
     extras["summary"] = summary_of(case) if case.message else None
     return result | {key: value for key, value in extras.items() if value}

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import MISSING, fields, is_dataclass
 from functools import cache
 from types import UnionType
-from typing import Any, TypeVar, get_args, get_origin, get_type_hints
+from typing import Any, TypeVar, cast, get_args, get_origin, get_type_hints
 
 Record = TypeVar("Record")
 
@@ -31,7 +31,7 @@ def from_plain(kind: type[Record], value: object, where: str) -> Record:
     if not isinstance(value, dict):
         raise ValueError(f"{where} must be an object")
     arguments = {}
-    for name, annotation, default in _layout(kind):
+    for name, annotation, default in _layout(cast(Any, kind)):
         if value.get(name) is not None:
             arguments[name] = _read(annotation, value[name], f"{name} of {where}")
         elif default is MISSING:

@@ -20,8 +20,10 @@ _SUITE_SCOPES = {
 
 @dataclass(frozen=True)
 class ProfileVerdict:
-    """status: `conformant`; `failing`; `open`, where nothing disproves conformance but the run does not show it;
-    `unsupported`, `unclaimed` or `untested`. `notes` are the reasons, and whatever else qualifies the status.
+    """status: `conformant`; `failing`; `excused`, where every failure is waived; `open`, where nothing disproves
+    conformance but the run does not show it; `unsupported`, `unclaimed` or `untested`.
+
+    notes: the reasons, and whatever else qualifies the status.
     """
 
     name: str
@@ -123,6 +125,9 @@ def _judge_profile(run: Run, name: str, cases: list[CaseResult], doubts: list[st
     # An error, such as a damaged vector, or a failure under the user's own rule leaves conformance open.
     if any(case.outcome == "failed" and case.by_specification for case in cases):
         return "failing", notes
+    # A waiver lets the run pass, but the failure behind it still disproves conformance.
+    if any(case.outcome == "waived" and case.by_specification for case in cases):
+        return ("failing" if _failures(cases) else "excused"), notes
     if all(case.outcome == "unsupported" for case in cases):
         return "unsupported", notes
     return "open" if notes else "conformant", notes

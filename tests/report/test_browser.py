@@ -4,8 +4,9 @@ import shutil
 from dataclasses import replace
 
 import pytest
-from report_runs import HOSTILE, hostile_run, large_run, mixed_run, result
+from report_runs import HOSTILE, hostile_run, large_run, mixed_run, result, run_of
 
+from refmodel.plugin.selection import list_suite
 from refmodel.report.html import write_report
 
 playwright = pytest.importorskip("playwright.sync_api", reason="playwright is not installed (the extra `browser`)")
@@ -79,7 +80,7 @@ def test_a_cell_leads_to_its_cases_and_a_case_to_its_evidence(show):
     expect_listed(page, "add-first", "add-second", "add-third")
     page.click(".row > summary")
     detail = page.locator(".row .detail")
-    expect(detail.locator("figcaption")).to_contain_text(["−8 to −15", "6 × 8", "Only bit 3 differs"])
+    expect(detail.locator("figcaption")).to_contain_text(["−8 to −15", "[6, 8]", "Only bit 3 differs"])
     expect(detail.locator(".worst .got").first).to_have_text("0 (0x00000000)")
     expect(detail.locator(".rerun pre")).to_have_text("refmodel run -k add-first")
     detail.get_by_role("button").click()
@@ -166,6 +167,19 @@ def test_text_has_contrast_in_light_dark_and_print(show, scheme, media, is_light
 def test_a_phone_needs_no_sideways_scrolling(show):
     page = show(mixed_run(), viewport={"width": 390, "height": 800})
     assert page.evaluate("document.documentElement.scrollWidth") == 390
+    assert page.evaluate("document.querySelector('#profiles').scrollWidth") < 390
+
+
+@pytest.mark.parametrize(("media", "width"), [("screen", 1280), ("print", 688)])  # A4 between its margins
+def test_every_format_of_a_real_suite_fits_in_the_matrix(show, media, width):
+    cases = [
+        result(each.outline.id, profiles=each.profiles, op=each.outline.op, formats=each.formats, budget_used=0.5)
+        for each in list_suite("smoke", 0).entries
+    ]
+    page = show(run_of(*cases), viewport={"width": width, "height": 800})
+    page.emulate_media(media=media)
+    overflows = page.locator(".matrix").evaluate_all("boxes => boxes.map((box) => box.scrollWidth > box.clientWidth)")
+    assert overflows == [False, False]
 
 
 def test_a_large_run_is_under_ten_megabytes_and_draws_a_page_at_a_time(show, tmp_path):

@@ -109,7 +109,7 @@ def test_a_shard_that_does_not_belong_is_refused(report, stranger, complaint):
 
 def test_the_shards_of_two_devices_become_two_columns(report):
     assert report([shard(number, 2, device=name) for number in (1, 2) for name in ("npu", "gpu")]).exit_code == 0
-    assert "Profile A npu B gpu" in written()
+    assert "Profile A npu on standard B gpu on standard" in written()
 
 
 def test_two_runs_are_compared_without_the_folder_they_are_in(report, tmp_path):
@@ -137,7 +137,7 @@ def test_the_page_reads_without_a_script():
         "✗ Failed 3 of 8 cases passed, 2 failed, 1 error Suite standard",
         "PRO-INT ✗ Not conformant 1 of 4",
         "PRO-FP ✓ Conformant 2 of 2",
-        "EXT-BF16 ○ Not established 0 of 1 1 waived",
+        "EXT-BF16 ~ Not conformant, waived 0 of 1 1 waived",
         "2 failed The device holds bit 3 at 0",
         "at [4, 0]: expected 8 (0x00000008), got 0",
         "refmodel run -k add-first",

@@ -3,7 +3,7 @@ from report_runs import mixed_run, result, run_of
 
 from refmodel.report.changes import compare_runs
 from refmodel.report.grouping import group_cases
-from refmodel.report.matrix import budget_text, build_matrix
+from refmodel.report.matrix import budget_text, build_matrices
 from refmodel.report.results import Cause
 from refmodel.report.verdicts import judge_run
 
@@ -28,7 +28,8 @@ def test_a_clean_run_conforms_in_what_it_tested():
         (result("b", "failed", **LOOSE), "open", "1 failed", "failed"),
         (result("b", "error"), "open", "1 error", "failed"),
         (result("b", "not_run"), "open", "1 not run", "incomplete"),
-        (result("b", "waived"), "open", "1 waived", "qualified"),
+        (result("b", "waived"), "excused", "1 waived", "qualified"),
+        (result("b", "waived", **LOOSE), "open", "1 waived", "qualified"),
         (result("b", "unsupported"), "open", "1 unsupported", "qualified"),
         (result("b", **LOOSE), "open", "1 not judged by the specification’s rule (policy ulp:4)", "qualified"),
     ],
@@ -109,7 +110,7 @@ def test_one_bug_is_one_group_though_each_case_fits_other_causes():
 
 
 def test_a_cell_has_its_worst_outcome_and_largest_budget():
-    matrix = build_matrix([mixed_run(), run_of(result("a", budget_used=0.2), result("b", budget_used=0.7))])
+    (matrix,) = build_matrices([mixed_run(), run_of(result("a", budget_used=0.2), result("b", budget_used=0.7))])
     assert (list(matrix.rows), matrix.formats) == (
         ["add", "mul", "cast", "exp", "fft2d"],
         ["int32", "bf16", "fp16", "fp32"],
@@ -117,6 +118,29 @@ def test_a_cell_has_its_worst_outcome_and_largest_budget():
     assert [(cells["int32"].outcome, cells["int32"].budget) for cells in matrix.rows["add"]] == [
         ("failed", None),
         ("passed", 0.7),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("other", "outcome", "budget"),
+    [
+        (result("b", "unsupported"), "passed", 0.2),
+        (result("b", "failed", budget_used=0.0), "failed", None),
+        (result("b", "failed", budget_used=3.0), "failed", 3.0),
+    ],
+)
+def test_a_cell_hides_neither_a_pass_behind_unsupported_nor_a_failure_behind_its_budget(other, outcome, budget):
+    (matrix,) = build_matrices([run_of(result("a", budget_used=0.2), other)])
+    cell = matrix.rows["add"][0]["int32"]
+    assert (cell.outcome, cell.budget, cell.counts.total()) == (outcome, budget, 2)
+
+
+def test_operators_beyond_tosa_have_their_own_matrix_and_columns_name_the_data():
+    fixed = [result(name, profiles=("PRO-FIXED",), op="fixed_add", formats=name) for name in ("fixed8.7", "ufixed9.2")]
+    matrices = build_matrices([run_of(result("a", op="select", formats="bool-fp16"), *fixed)])
+    assert [(list(each.rows), each.formats) for each in matrices] == [
+        (["select"], ["fp16"]),
+        (["fixed_add"], ["fixed"]),
     ]
 
 

@@ -55,7 +55,8 @@ function histogram({ histogram: bins = [], nans = 0, fields }) {
   }
   if (nans) marks.push(label(Math.min(WIDTH, WIDTH - step / 2 + 11), HEIGHT - 4, "NaN", "end"));
   const wrong = columns.filter((column) => column.wrong).sort((first, second) => second.wrong - first.wrong);
-  const usual = wrong.length ? ` Most common error: ${wrong[0].name}.` : "";
+  const commonest = wrong.filter((column) => column.wrong === wrong[0].wrong).map((column) => column.name);
+  const usual = commonest.length && commonest.length <= 2 ? ` Most common error: ${commonest.join(" and ")}.` : "";
   const unit = fields ? "last places" : "steps of 1";
   const caption = `Distance from the reference in ${unit}; log scale. Solid is wrong, hollow is legal.${usual}`;
   return figure("How far off", caption, HEIGHT, marks, axisLine(base));
@@ -86,8 +87,9 @@ function wrongMap({ shape = [], strips = [], grid = [], grid_axes: axes = [] }) 
     marks.push(label(left, place * pitch + 10, `axis ${axis}: 0 to ${number(shape[axis] - 1)}`, "start"));
     marks.push(shadedRow(digits, left, place * pitch + 16, (WIDTH - left) / digits.length, pitch - 22 + 4));
   });
-  const caption = `Shape ${shape.join(" × ")}. The stronger a cell, the more of its elements are wrong.`;
-  return html("div", { class: "map" }, figure("Where", caption, Math.max(HEIGHT, pitch * spread.length), marks));
+  const height = Math.max(grid.length ? HEIGHT : 0, pitch * spread.length);
+  const caption = `Shape [${shape.join(", ")}]. The stronger a cell, the more of its elements are wrong.`;
+  return html("div", { class: "map" }, figure("Where", caption, height, marks));
 }
 
 // Such as "0–3, 7".

@@ -46,8 +46,7 @@ function wireFilters(list) {
 }
 
 // Tab stops once in the matrix and the arrow keys move within it, or getting past it would take hundreds of presses.
-function wireMatrix() {
-  const table = document.querySelector("#matrix table");
+function wireMatrix(table) {
   const grid = [...table.rows].map((row) => [row.querySelector("th a:only-child"), ...[...row.querySelectorAll("td")].map((cell) => cell.firstElementChild)]);
   grid[0] = [null, ...table.tHead.querySelectorAll("a")];
   const links = grid.flat().filter(Boolean);
@@ -84,5 +83,5 @@ function wireExamples(rows) {
 const rows = await readRows();
 document.documentElement.classList.add("ready");
 wireExamples(rows);
-wireMatrix();
+document.querySelectorAll("#matrix table").forEach(wireMatrix);
 wireFilters(new CaseList(rows));
