@@ -13,6 +13,7 @@ from ..vectors.randomness import Random
 from .probe_bench import FLUSHING, ROUNDINGS, Bench, Candidate, Plan, Subject, Trial, combinations, describe_table
 
 DRAWS = 300
+EXACT = "exact"
 
 
 def plan(subject: Subject, bench: Bench) -> Plan:
@@ -24,7 +25,7 @@ def plan(subject: Subject, bench: Bench) -> Plan:
         usual["overflow"] = "NaN"
     choices = _choices(source, target)
     candidates = [
-        Candidate(table, text=describe_table({key: usual[key] for key in choices} | table) or "exact")
+        Candidate(table, text=describe_table({key: usual[key] for key in choices} | table) or EXACT)
         for table in combinations(**choices)
     ]
     return Plan(partial(_trials, subject), lambda observations: [candidates])
@@ -41,7 +42,8 @@ def _choices(source: Format, target: Format) -> dict[str, Sequence[str | None]]:
         wraps = isinstance(source, FloatFormat) and isinstance(target, IntegerFormat)
         choices["overflow"] = (None, "wrap" if wraps else "saturate")
     if isinstance(source, FloatFormat):
-        choices["subnormals"] = FLUSHING if isinstance(target, FloatFormat) else FLUSHING[:2]
+        underflows = isinstance(target, FloatFormat) and source.min_positive < target.min_normal
+        choices["subnormals"] = FLUSHING if underflows else FLUSHING[:2]
     return choices
 
 

@@ -12,6 +12,7 @@ from ..numerics.dialects import DIALECTS
 from ..numerics.matrix_unit import UNITS
 from ..target.reading import FORMAT_VERSION
 from .probe_bench import describe_table
+from .probe_casts import EXACT
 from .probing import Finding, consensus
 
 _WIDTH = 110
@@ -19,7 +20,7 @@ _SEAL = "# refmodel probe may replace this file only while it is unedited: "
 
 
 def summary(findings: Sequence[Finding]) -> str:
-    found = [each for each in findings if each.fitting]
+    found = [each for each in findings if each.fitting and not _is_plain_cast(each)]
     unknown = [each for each in findings if each.offered and not each.fitting]
     lines = []
     for heading, group in (("Found, and confirmed on fresh inputs", found), ("Not determined", unknown)):
@@ -30,6 +31,8 @@ def summary(findings: Sequence[Finding]) -> str:
                 *_wrap(f"{each.subject}: {first}", "  "),
                 *(line for text in others for line in _wrap(text, "    - ")),
             ]
+    if plain := [" to ".join(each.subject.types.values()) for each in findings if _is_plain_cast(each)]:
+        lines += _wrap(f"Casts that have nothing to choose, and are exact: {', '.join(plain)}.", "", "  ")
     return "\n".join([*lines, *_overview(findings)])
 
 
@@ -59,6 +62,10 @@ def check_replaceable(path: Path) -> None:
         raise BadFile(f"cannot write {path}: {error.strerror}") from None
     if text and text != _sealed(text.rpartition(_SEAL)[0]):
         raise BadFile(f"{path} exists and is not as refmodel probe wrote it; move it or choose another name")
+
+
+def _is_plain_cast(finding: Finding) -> bool:
+    return [each.text for each in finding.fitting] == [EXACT] and not finding.remarks
 
 
 def _sealed(text: str) -> str:

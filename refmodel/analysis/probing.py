@@ -183,9 +183,5 @@ def _comparison(candidate: Candidate, misses: Mapping[str, int], sizes: Mapping[
     if not wrong:
         return f"{candidate} reproduces every output so far, but it was found too late to be confirmed"
     right = [aspect for aspect in sizes if not misses[aspect]]
-    fits = f" It reproduces {', '.join(right)}" if right else ""
-    return (
-        f"nothing reproduces every output. Nearest is {candidate}, which differs on {', '.join(wrong)}.{fits}".rstrip(
-            "."
-        )
-    )
+    fits = f". It reproduces {', '.join(right)}" if right else ""
+    return f"nothing reproduces every output. Nearest is {candidate}, which differs on {', '.join(wrong)}{fits}"

@@ -81,7 +81,7 @@ def plot(sweep: Sweep, device: str) -> str:
         *_axes(domain, top),
         _path("error", _steps(edges, _up(np.where(sweep.errors < 0, np.nan, sweep.errors), top), closed=True)),
         _path("bound", _steps(edges, _up(permitted, top), closed=False)),
-        _path("wrong", "".join(_cross(x, TOP - 8) for x in middles[sweep.breaches[sweep.reading]])),
+        _path("wrong", "".join(_cross(x, TOP - 8) for x in middles[sweep.wrong_bins])),
     ]
     if sweep.worst:
         height = float(_up(np.asarray(sweep.worst.error), top))

@@ -71,6 +71,7 @@ class Sweep:
 
     errors: the largest in each bin, or -1. places: the number of the input that has it.
     breaches: whether any result in it is outside the bound, if subnormal inputs are kept and if flushed.
+    subnormals: under each of those readings, whether it has a flushed result and whether it has a kept one.
     """
 
     domain: Domain
@@ -78,13 +79,15 @@ class Sweep:
     errors: Array
     places: Array
     breaches: Array
+    subnormals: Array
     worst: Point | None = None
     first_breaches: tuple[Point | None, Point | None] = (None, None)
 
     @classmethod
     def empty(cls, domain: Domain) -> "Sweep":
         starts = np.arange(domain.bins) * domain.bin_width
-        return cls(domain, Counts(), np.full(domain.bins, -1.0), starts, np.zeros((2, domain.bins), bool))
+        breaches, subnormals = np.zeros((2, domain.bins), bool), np.zeros((2, 2, domain.bins), bool)
+        return cls(domain, Counts(), np.full(domain.bins, -1.0), starts, breaches, subnormals)
 
     @property
     def reading(self) -> int:
@@ -102,6 +105,13 @@ class Sweep:
         return int(self.counts.illegal[self.reading]) + self.mixed
 
     @property
+    def wrong_bins(self) -> Array:
+        """Which bins hold those results. Of flushed and kept subnormals, the fewer are the wrong ones."""
+        reading = self.reading
+        fewer = int(self.counts.results_kept[reading] < self.counts.results_flushed[reading])
+        return np.asarray(self.breaches[reading] | self.subnormals[reading, fewer])
+
+    @property
     def _mixed(self) -> Array:
         return np.asarray(np.minimum(self.counts.results_flushed, self.counts.results_kept))
 
@@ -110,6 +120,7 @@ class Sweep:
         larger = later.errors > self.errors
         self.errors[larger], self.places[larger] = later.errors[larger], later.places[larger]
         self.breaches |= later.breaches
+        self.subnormals |= later.subnormals
         if later.worst and (self.worst is None or later.worst.error > self.worst.error):
             self.worst = later.worst
         (kept, flushed), others = self.first_breaches, later.first_breaches
@@ -217,9 +228,8 @@ def _measure(part: Sweep, numbers: Array, values: Array, actual: Array) -> None:
         if isinstance(format, FloatFormat):
             doubtful |= is_subnormal(array, format)
     if (chosen := np.flatnonzero(doubtful)).size:
-        illegal, only_flushed = _judge(counts, expect(domain.case(values[chosen]))["output"], actual[chosen])
-        for reading, wrong in enumerate(illegal):
-            part.breaches[reading, numbers[chosen[wrong]] // domain.bin_width] = True
+        expectation = expect(domain.case(values[chosen]))["output"]
+        illegal, only_flushed = _judge(part, numbers[chosen], expectation, actual[chosen])
         kept, flushed = (point(chosen[wrong.argmax()]) if wrong.any() else None for wrong in illegal)
         part.first_breaches = (part.first_breaches[0] or kept, part.first_breaches[1] or flushed)
         counts.unmeasured += int(np.count_nonzero(~np.isfinite(errors[chosen]) & ~correct[chosen] & ~only_flushed))
@@ -238,18 +248,22 @@ def _both_bounds(expectation: Expectation) -> tuple[Bounds, Bounds]:
     return kept, expectation.flushed or kept
 
 
-def _judge(counts: Counts, expectation: Expectation, actual: Array) -> tuple[list[Array], Array]:
+def _judge(part: Sweep, numbers: Array, expectation: Expectation, actual: Array) -> tuple[list[Array], Array]:
     """Which results are illegal under each reading, and which are legal only by flushing.
 
     `judge` would choose a reading for each block, where a device must keep to one over the whole sweep.
     """
-    format, (kept, flushed) = expectation.format, _both_bounds(expectation)
+    counts, format, (kept, flushed) = part.counts, expectation.format, _both_bounds(expectation)
     first = _classify(kept, actual, format)
     readings = (first, first if flushed is kept else _classify(flushed, actual, format))
     illegal = [~(plain | as_zero) for plain, as_zero, _ in readings]
     counts.illegal += [np.count_nonzero(each) for each in illegal]
     counts.results_flushed += [np.count_nonzero(as_zero) for _, as_zero, _ in readings]
     counts.results_kept += [np.count_nonzero(subnormal) for _, _, subnormal in readings]
+    for reading, (_, as_zero, subnormal) in enumerate(readings):
+        part.breaches[reading, numbers[illegal[reading]] // part.domain.bin_width] = True
+        for kind, chosen in enumerate((as_zero, subnormal)):
+            part.subnormals[reading, kind, numbers[chosen] // part.domain.bin_width] = True
     only_flushed = ~first[0] & ~(illegal[0] & illegal[1])
     counts.flushed += int(np.count_nonzero(only_flushed))
     return illegal, only_flushed

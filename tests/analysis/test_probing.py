@@ -71,7 +71,7 @@ def check_suite(suite, device, findings):
         ("fp32", "fp16", {"rounding": "toward_zero", "subnormals": "flush_outputs"}),
         ("fp32", "bf16", {"rounding": "odd", "overflow": "saturate"}),
         ("fp16", "fp8e4m3", {"rounding": "nearest_away", "overflow": "saturate"}),
-        ("fp16", "fp32", {"subnormals": "flush"}),
+        ("fp16", "fp32", {"subnormals": "flush_inputs"}),
         ("fp32", "int8", {"rounding": "up", "overflow": "wrap", "subnormals": "flush_inputs"}),
         ("int32", "fp32", {"rounding": "nearest_up"}),
         ("int32", "int16", {"overflow": "saturate"}),
@@ -82,10 +82,21 @@ def test_a_casts_settings_are_found(source, target, settings):
     assert found.fitting[0].table == settings
 
 
+@pytest.mark.parametrize(("flushing", "shown"), [("flush", {"subnormals": "flush_inputs"}), ("flush_outputs", {})])
+def test_a_cast_that_has_no_subnormal_result_is_not_said_to_flush_one(flushing, shown):
+    (found,) = offered(hidden({"input": "fp16", "output": "fp32"}, subnormals=flushing), "cast", dtypes=["fp32"])
+    assert [each.table for each in found.fitting] == [shown]
+
+
 def test_what_no_result_shows_is_listed_as_equal():
     findings = offered(hidden({"input": "fp32"}), "cast", dtypes=["int32"])
     assert [each.table for each in findings[0].fitting] == [{}, {"subnormals": "flush_inputs"}]
     assert "equal on every input tried: subnormals=flush_inputs" in summary(findings)
+
+
+def test_casts_with_nothing_to_choose_share_a_line():
+    text = summary(offered(hidden({"input": "bool"}), "cast", dtypes=["bool"]))
+    assert "are exact: bool to int8, bool to int16, bool to int32." in text and "3 confirmed" in text
 
 
 def test_a_behaviour_outside_the_model_is_described_and_not_claimed():
@@ -126,7 +137,10 @@ def test_every_dialects_requantization_is_found(dialect):
 def test_every_dialect_is_named_and_its_target_passes_the_standard_suite(dialect):
     device = hidden(dialect=dialect)
     findings = offered(device, *QUANTIZED)
-    assert consensus(findings, DIALECTS) == [dialect] and all(names(each)[0] == dialect for each in findings)
+    # CMSIS-NN computes as LiteRT does and has no quantizer. A missing operator is no evidence against a dialect.
+    equals = ["litert", "cmsis_nn"] if dialect == "cmsis_nn" else [dialect]
+    assert consensus(findings, DIALECTS) == equals
+    assert all(names(each)[: len(equals)] == equals for each in findings if each.subject.op != "dequantize")
     check_suite("standard", device, findings)
 
 

@@ -283,6 +283,22 @@ def test_the_command_saves_the_first_failure_as_a_set_that_reproduces_it(tmp_pat
     assert verify(case, evaluate(case)).ok and not verify(case, computing(rounding="down")(case)).ok
 
 
+def test_the_command_takes_a_suite_and_a_case_as_a_rerun_line_gives_them(tmp_path, device_name, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    result = run("smoke", "--seed=3", "--case=cast-fp32-int8-*", "--device", device_name, "-o", "bug")
+    (case,) = refmodel.load_vectors("bug")
+    assert result.exit_code == 0 and case.id.startswith("cast-fp32-int8-") and case.inputs["input"].size == 1
+
+
+def test_the_command_shrinks_a_waived_case_only_by_its_id(tmp_path, device_name):
+    save_vectors([rescale_case()], tmp_path / "set")
+    (tmp_path / "target.toml").write_text('[[waiver]]\nop = "rescale"\nreason = "known"\n')
+    options = ["--device", device_name, "--target", tmp_path / "target.toml", "-o", tmp_path / "bug"]
+    with pytest.raises(BadArgument, match=r"waives every case .* such as rescale-channels"):
+        run(tmp_path / "set", "rescale-*", *options)
+    assert run(tmp_path / "set", "rescale-channels", *options).exit_code == 0
+
+
 def test_the_command_refuses_what_it_cannot_do(tmp_path, device_name):
     folder, output = tmp_path / "set", ["-o", tmp_path / "bug"]
     save_vectors([rescale_case()], folder, target=parse_target({"policy": "exact", "arithmetic": {"rounding": "up"}}))
@@ -290,6 +306,8 @@ def test_the_command_refuses_what_it_cannot_do(tmp_path, device_name):
         (["--device", device_name, *output], "give that file with --target"),
         (["rescale-chanels", "--device", device_name, *output], "did you mean 'rescale-channels'"),
         (["--device", f"files:{tmp_path}", *output], "replays stored results"),
+        (["--seed=1", "--device", device_name, *output], "is a stored set"),
+        (["one", "--case=other", "--device", device_name, *output], "not both"),
         (["--device", device_name, "-o", folder], "would replace the set"),
     ]:
         with pytest.raises(BadArgument, match=message):

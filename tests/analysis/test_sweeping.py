@@ -38,6 +38,18 @@ def test_the_error_is_measured_from_the_real_value_as_mpfr_has_it():
     assert (result.counts.judged, result.counts.correct) == (len(inputs), sum(error < 0.5 for error in errors))
 
 
+@pytest.mark.parametrize(("threshold", "marked"), [(-13, (-14, -13)), (-11, (-11, -10))])
+def test_the_fewer_of_flushed_and_kept_subnormals_are_marked_in_the_plot(threshold, marked):
+    def device(case):
+        return np.where(case.inputs["input1"] < threshold, np.float16(0), evaluate(case)["output"])
+
+    result = sweep(domain := make_domain("exp", "fp16", low=-14, high=-10), device)
+    inputs = domain.inputs(np.flatnonzero(result.wrong_bins))  # so few inputs that each has its own bin
+    assert len(inputs) == result.outside == result.mixed > 100
+    assert marked[0] <= inputs.min() and inputs.max() <= marked[1]
+    assert plot(result, "device").count("l8 8") == 1 + len(inputs)
+
+
 def test_every_code_is_sent_once_and_nan_to_integer_is_skipped():
     seen = []
 
@@ -172,3 +184,10 @@ def test_the_command_finds_one_bad_input(tmp_path, jobs):
     assert "167,772 of 167,773 (99.9994%)" in result.output
     assert (tmp_path / "p.svg").read_text().count("l8 8") == 2  # the legend's cross, and one more
     assert run("--from=1.4", "--to=1.4001").exit_code == 0
+
+
+def test_the_command_says_that_a_device_lacks_the_operator(tmp_path):
+    (tmp_path / "lacking.py").write_text("import refmodel\ndef device(case): raise refmodel.Unsupported('no unit')\n")
+    arguments = ["sweep", "exp", "--dtype=bf16", f"--device={tmp_path}/lacking.py:device", f"-o{tmp_path}/p.svg"]
+    with pytest.raises(BadArgument, match="does not offer exp of bf16: no unit"):
+        CliRunner().invoke(build_app("sweep"), arguments, catch_exceptions=False)

@@ -1,7 +1,8 @@
 """`refmodel shrink`."""
 
+import os
 import shlex
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -18,28 +19,34 @@ from ...ops.case import Case
 from ...ops.preparation import complete
 from ...sets import open_set
 from ...target import Target, load_target
+from ...vectors.suites import Selection, plan_suite, suite_names
 from ...vectors.writing import save_vectors
 from .. import options
 
 
 def command(
-    folder: Annotated[Path, typer.Argument(metavar="DIR", help="A vector set.")],
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="A vector set, or a suite's name.")],
     device: options.Device,
     output: options.Output,
     case: Annotated[
         str, typer.Argument(metavar="[CASE]", help="An id or pattern. Default: the first that fails.")
     ] = "*",
+    named: Annotated[str | None, typer.Option("--case", metavar="ID", help="The same as CASE.")] = None,
     target: options.TargetFile = None,
+    seed: Annotated[int | None, typer.Option(help="The seed of a suite that is given by name. Default: 0.")] = None,
     max_calls: Annotated[int, typer.Option(min=2, help="The most device calls to spend on it.")] = DEFAULT_CALLS,
     load: options.Modules = None,
     limit: options.Limits = None,
 ) -> None:
     """Reduce a failing case to a minimal one, and save it as a vector set."""
     options.apply_settings(load, limit)
-    rules, cases = load_target(target) if target else Target(), open_set(folder).cases
+    if named is not None and case not in ("*", named):
+        raise BadArgument(f"name one case or pattern, not both {case!r} and {named!r}")
     if output.resolve() == folder.resolve():
         raise BadArgument(f"writing to {output} would replace the set that the case comes from; choose another folder")
-    original, shrunk = _shrink_first(_matching(cases, case, rules), live_device(device), rules, max_calls)
+    rules = load_target(target) if target else Target()
+    cases = _candidates(folder, seed, named or case, rules)
+    original, shrunk = _shrink_first(cases, live_device(device), rules, max_calls)
     # It keeps its id, so that whatever a target file says of the case by id still holds.
     save_vectors([replace(shrunk.case, id=original.id)], output, "shrunk", rules)
     before, after = (
@@ -53,20 +60,34 @@ def command(
     print(f"Wrote {output}. Rerun it with: {shlex.join(rerun + [f'--load={each}' for each in load or ()])}")
 
 
+def _candidates(folder: Path, seed: int | None, pattern: str, target: Target) -> Iterator[Case]:
+    """A suite's cases are generated only as they are reached. A folder of the same name comes first."""
+    if str(folder) in suite_names() and not os.path.lexists(folder):
+        plans = {plan.id: plan for plan in plan_suite(Selection(str(folder), seed or 0))}
+        outlines = [plans[name].outline() for name in sorted(plans)]
+        return (plans[each.id].build() for each in _matching(outlines, pattern, target))
+    if seed is not None:
+        raise BadArgument(f"--seed is for a suite that is given by name, and {folder} is a stored set")
+    return iter(_matching(open_set(folder).cases, pattern, target))
+
+
 def _matching(cases: Sequence[Case], pattern: str, target: Target) -> list[Case]:
-    named = [each for each in cases if each.id == pattern]
-    found = named or [each for each in cases if fnmatchcase(each.id, pattern) and not target.waivers_for(each)]
+    if named := [each for each in cases if each.id == pattern]:
+        return named
+    found = [each for each in cases if fnmatchcase(each.id, pattern)]
     if not found:
         raise BadArgument(unknown("case", pattern, [each.id for each in cases]))
-    return found
+    if unwaived := [each for each in found if not target.waivers_for(each)]:
+        return unwaived
+    raise BadArgument(f"the target waives every case that matches {pattern!r}; give an id, such as {found[0].id}")
 
 
-def _shrink_first(cases: Sequence[Case], device: Device, target: Target, max_calls: int) -> tuple[Case, Shrunk]:
+def _shrink_first(cases: Iterable[Case], device: Device, target: Target, max_calls: int) -> tuple[Case, Shrunk]:
+    reasons = []
     for case in cases:
         try:
             return case, shrink(case, device, target, max_calls)
         except NothingToShrink as error:
-            reason = error
-    if len(cases) == 1:
-        raise reason
-    raise NothingToShrink(f"none of the {len(cases):,} cases gives a wrong result; the last: {reason}")
+            reasons.append(str(error))
+    preface = f"none of the {len(reasons):,} cases gives a wrong result; the last: " if reasons[1:] else ""
+    raise NothingToShrink(preface + reasons[-1])

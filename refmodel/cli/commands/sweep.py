@@ -8,7 +8,7 @@ import typer
 from ...analysis import sweep_report
 from ...analysis.sweep_domain import make_domain
 from ...analysis.sweeping import CHUNK, sweep
-from ...errors import BadArgument
+from ...errors import BadArgument, Unsupported
 from ...vectors.publishing import replace_file
 from .. import options
 
@@ -36,7 +36,10 @@ def command(
     if path.suffix.lower() != ".svg":
         raise BadArgument(f"the plot is an SVG image, so its name must end in .svg, unlike {path}")
     with options.progress_bar(f"Sweeping {domain.op}") as progress:
-        result = sweep(domain, device, jobs=jobs, chunk=chunk, modules=load or (), progress=progress)
+        try:
+            result = sweep(domain, device, jobs=jobs, chunk=chunk, modules=load or (), progress=progress)
+        except Unsupported as error:
+            raise BadArgument(f"{device} does not offer {domain.op} of {formats}: {error}") from None
     print(sweep_report.summary(result, device), flush=True)
     replace_file(path, sweep_report.plot(result, device).encode())
     print(f"Wrote {path}")
