@@ -16,7 +16,7 @@ from refmodel.tosa.tools import arm_module, silenced
 from refmodel.tosa.writing import graph_bytes
 
 from .timing import Effort, agree, compared, heading, row
-from .workloads import WORKLOADS
+from .workloads import WORKLOADS, verify_in_full
 
 
 def arm_model(case: refmodel.Case) -> Callable[[], np.ndarray]:
@@ -69,5 +69,9 @@ def verification(effort: Effort) -> None:
     for label, make in WORKLOADS.items():
         case = make(1)
         accepts, actual = arm_verifier(case), refmodel.evaluate(case)["output"]
-        agree(accepts(actual) and refmodel.verify(case, actual), label)
-        compared(label, *effort.fastest(partial(refmodel.verify, case, actual), partial(accepts, actual)))
+        agree(accepts(actual) and refmodel.verify(case, actual) and verify_in_full(case, actual), label)
+        contenders = (partial(each, case, actual) for each in (refmodel.verify, verify_in_full))
+        quick, full, theirs = effort.fastest(*contenders, partial(accepts, actual))
+        compared(label, quick, theirs)
+        if actual.dtype.kind != "i":
+            compared("  if any bit differs from the reference", full, theirs)

@@ -7,7 +7,7 @@ from functools import partial
 import refmodel
 
 from .timing import Effort, heading, row
-from .workloads import WORKLOADS
+from .workloads import WORKLOADS, verify_in_full
 
 ALLOWANCE = 200e6
 
@@ -31,7 +31,7 @@ def growth(effort: Effort) -> None:
         # Both peaks count the arrays that the caller already holds.
         peaks = [
             inputs + _peak_bytes(partial(refmodel.evaluate, large)),
-            inputs + output.nbytes + _peak_bytes(partial(refmodel.verify, large, output)),
+            inputs + output.nbytes + _peak_bytes(partial(verify_in_full, large, output)),
             3 * (inputs + output.nbytes) + ALLOWANCE,
         ]
         row(label, f"{times[1] / times[0]:.1f}x", *(f"{each / 1e6:,.0f} MB" for each in peaks))

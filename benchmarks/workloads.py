@@ -5,10 +5,16 @@ from typing import Any
 
 import numpy as np
 
-from refmodel import Case
+from refmodel import Case, Verdict
+from refmodel.ops.verification import expectations_of, judge_outputs
 
 ELEMENTS = 2**22
 _random = np.random.default_rng(0)
+
+
+def verify_in_full(case: Case, output: np.ndarray) -> Verdict:
+    """What `verify` does when it has to derive every bound."""
+    return judge_outputs(case, output, expectations_of(case))
 
 
 def integers(shape: tuple[int, ...], dtype: Any = np.int8, limit: int = 128) -> np.ndarray:

@@ -59,7 +59,7 @@ def cast(
             return look_up(_table(conversion, array.dtype), raw_bits(array))
         if array.dtype == np.float32 and _top_half_decides(conversion):
             table = raw_bits(_table(conversion, BF16.dtype))
-            codes = map_blocks(lambda part: table.take(_top_half(part), mode="wrap"), table.dtype, array)
+            codes = map_blocks(lambda part: table.take(top_half(part), mode="wrap"), table.dtype, array)
             return codes.view(target.dtype)
     return map_blocks(conversion, target.dtype, array)
 
@@ -225,7 +225,7 @@ def _zero(values: Array) -> Array:
     return np.asarray(np.copysign(0.0, widen(values))).astype(values.dtype)
 
 
-def _top_half(values: Array) -> Array:
+def top_half(values: Array) -> Array:
     """float32 rounded to odd in bf16: its top 16 bits, with the last one set if any lower bit is."""
     codes = values.view(np.uint32)
     sticky = codes & 0xFFFF

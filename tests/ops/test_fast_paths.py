@@ -7,13 +7,14 @@ import pytest
 
 from refmodel import Arithmetic, Case, Unpredictable, cast, evaluate, ops, verify
 from refmodel.accuracy.expectation import DeferredBounds
+from refmodel.accuracy.judging import same_bits
 from refmodel.numerics import casting
 from refmodel.numerics.arrays import BLOCK_ELEMENTS, raw_bits
 from refmodel.numerics.encoding import every_value
 from refmodel.numerics.rounding import DETERMINISTIC_MODES
 from refmodel.ops import common, verification
 from refmodel.ops.engine import expect
-from refmodel.ops.families import convolution, functions
+from refmodel.ops.families import conversion, convolution, functions
 from refmodel.ops.windows import Window
 
 random = np.random.default_rng(7)
@@ -114,6 +115,16 @@ def test_tables_of_every_code(format, monkeypatch):
     for module in (casting, functions):
         monkeypatch.setattr(module, "TABLE_THRESHOLD", np.inf)
     assert all(map(same, fast, (ops.exp(values), cast(values, "fp8e5m2"), cast(values, "int8"))))
+
+
+@pytest.mark.parametrize("format", ["fp8e4m3", "fp8e5m2"])
+def test_the_table_of_a_casts_bounds(format, monkeypatch):
+    values = (np.arange(2**16, dtype=np.uint32)[:, None] << 16 | np.uint32([0, 1, 0x8000, 0xFFFF])).view(np.float32)
+    case = Case("cast", {"input": values}, dtypes={"output": format})
+    fast = expect(case)["output"].bounds
+    monkeypatch.setattr(conversion, "TABLE_THRESHOLD", np.inf)
+    plain = expect(case)["output"].bounds
+    assert all(same_bits(getattr(fast, name), getattr(plain, name)).all() for name in ("low", "high", "flags"))
 
 
 def test_deferred_bounds_give_the_same_verdicts(monkeypatch):

@@ -1,18 +1,17 @@
 """CAST."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from ...accuracy import rules
-from ...accuracy.expectation import Bounds
-from ...numerics.arrays import Array, widen
-from ...numerics.encoding import is_nan
-from ...numerics.formats import FloatFormat, IntegerFormat
+from ...accuracy.expectation import Bounds, build_bounds
+from ...numerics.arrays import Array, look_up, widen
+from ...numerics.casting import TABLE_THRESHOLD, top_half
+from ...numerics.encoding import every_value, is_nan
+from ...numerics.formats import BF16, FP32, FloatFormat, IntegerFormat
 from ..arguments import signatures
 from ..call import Call, require
 from ..common import elementwise_rule, same_shape
-from ..registry import operator
+from ..registry import Rule, operator
 
 TARGETS = {
     "bool": "int8 int16 int32",
@@ -46,6 +45,25 @@ def _between_floats(format: FloatFormat, values: Array) -> Bounds:
     return bounds
 
 
+_BETWEEN_FLOATS = elementwise_rule(
+    "1 ULP toward zero to 0.5 ULP away, with the sign kept (TOSA 1.0.2, CAST)", _between_floats, "input"
+)
+
+
+def _float_bounds(call: Call, name: str, expected: Array) -> Bounds:
+    """An fp8 result's bounds change only at its half places, which fp32 rounded to odd in bf16 still tells apart."""
+    values, format = call["input"], call.float_format()
+    if values.size < TABLE_THRESHOLD or call.format("input") != FP32 or format.bits > 8:
+        return _BETWEEN_FLOATS.bounds(call, name, expected)
+    table = _between_floats(format, widen(every_value(BF16)))
+
+    def block(part: Array) -> Bounds:
+        codes = top_half(part)
+        return Bounds(*(look_up(column, codes) for column in (table.low, table.high, table.flags)))
+
+    return build_bounds(block, format, values)
+
+
 @operator(
     "cast",
     inputs=["input"],
@@ -54,12 +72,7 @@ def _between_floats(format: FloatFormat, values: Array) -> Bounds:
     ),
     check=same_shape,
     rules=[
-        replace(
-            elementwise_rule(
-                "1 ULP toward zero to 0.5 ULP away, with the sign kept (TOSA 1.0.2, CAST)", _between_floats, "input"
-            ),
-            applies=lambda call: call.is_float("input") and call.is_float(),
-        ),
+        Rule(_BETWEEN_FLOATS.text, _float_bounds, lambda call: call.is_float("input") and call.is_float()),
         elementwise_rule(
             "0.5 ULP (TOSA 1.0.2, CAST)",
             lambda format, values: rules.within_ulp(values.astype(np.float64), 0.5, format),
