@@ -1,6 +1,9 @@
 """Declarations and arithmetic that several operator families share."""
 
+import math
 from collections.abc import Callable
+from dataclasses import replace
+from functools import wraps
 
 import numpy as np
 
@@ -16,7 +19,7 @@ NAN_MODE = Attribute("nan_mode", "enum", "PROPAGATE", choices=("PROPAGATE", "IGN
 LOCAL_BOUND = Attribute("local_bound", "bool", False)
 ACC_TYPE = Attribute("acc_type", "format", None)
 
-DEFERRED_ELEMENTS = 1 << 20
+DEFERRED_ELEMENTS = SLAB_ELEMENTS = 1 << 20
 
 EXACT = Rule(
     "exact; a subnormal may flush to zero of its sign (TOSA 1.0.2, Supported Number Formats)",
@@ -39,6 +42,28 @@ def binary_shape(call: Call) -> Shape:
 def elementwise(call: Call, function: Callable[..., Array], *names: str) -> Array:
     """Apply `function` to float64 or int64 blocks of inputs. Its results must be exact in the output."""
     return map_blocks(lambda *parts: function(*map(widen, parts)), call.format().dtype, *(call[name] for name in names))
+
+
+def in_slabs(compute: Callable[[Call], Array]) -> Callable[[Call], Array]:
+    """Bound the temporaries of a reduction or an NHWC operator, by cutting `input` along an axis that it keeps."""
+
+    @wraps(compute)
+    def compute_slabs(call: Call) -> Array:
+        values, shape, reduced = call["input"], call.shapes["output"], call.attrs.get("axis")
+        kept = [0, 3] if reduced is None else [axis for axis in range(values.ndim) if axis != reduced]
+        slabs = max(values.size, math.prod(shape)) // SLAB_ELEMENTS
+        if slabs < 2 or not kept:
+            return compute(call)
+        # The first axis that is long enough, since slabs along it are the most contiguous.
+        axis = max(kept, key=lambda each: min(values.shape[each], slabs))
+        result = np.empty(shape, call.format().dtype)
+        whole = result if result.ndim == values.ndim else np.expand_dims(result, call.attrs["axis"])
+        count = min(slabs, values.shape[axis])
+        for source, place in zip(np.array_split(values, count, axis), np.array_split(whole, count, axis), strict=True):
+            place[...] = compute(replace(call, inputs={**call.inputs, "input": source}, shapes={"output": place.shape}))
+        return result
+
+    return compute_slabs
 
 
 def elementwise_rule(text: str, bounds: Callable[..., Bounds], *names: str) -> Rule:

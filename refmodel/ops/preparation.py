@@ -75,6 +75,8 @@ def prepare(case: Case, arithmetic: Arithmetic | None = None) -> tuple[Operator,
 def bind(operator: Operator, case: Case, arithmetic: Arithmetic | None = None) -> Call:
     """Fill in defaults and give every argument its type, leaving the operator's own rules unchecked."""
     check_choice("level", case.level, LEVELS)
+    if not isinstance(arithmetic, Arithmetic | None):
+        raise BadArgument(f'arithmetic is a value like refmodel.Arithmetic(rounding="up"), not {arithmetic!r}')
     if case.data_set not in (None, *range(6)):
         raise BadArgument(f"data_set is 0 to 5, not {case.data_set!r}")
     _check_names("input", operator, case.inputs, {each.name: each.default for each in operator.inputs})

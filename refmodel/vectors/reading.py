@@ -86,13 +86,6 @@ def _case(root: Path, entry: Entry) -> Case:
                 return tuple(map(partial(_tensor, root), files, formats))
             return _tensor(root, files, get_format(entry["dtypes"][name]))
 
-    def read_expectations() -> dict[str, Expectation]:
-        with _blaming(root / MANIFEST):
-            return {
-                name: _expectation(root, output, get_format(output.get("format") or case.format_name(name)))
-                for name, output in entry["outputs"].items()
-            }
-
     case = Case(
         entry["op"],
         LazyInputs(entry["inputs"], read_input),
@@ -105,7 +98,15 @@ def _case(root: Path, entry: Entry) -> Case:
         entry.get("level", "8K"),
         entry.get("expected_error"),
     )
-    return case if case.expected_error else case.with_stored(read_expectations)
+    return case if case.expected_error else case.with_stored(partial(_expectations, root, entry["outputs"], case))
+
+
+def _expectations(root: Path, entries: Entry, case: Case) -> dict[str, Expectation]:
+    with _blaming(root / MANIFEST):
+        return {
+            name: _expectation(root, entry, get_format(entry.get("format") or case.format_name(name)))
+            for name, entry in entries.items()
+        }
 
 
 def _array(root: Path, entry: Entry, shape: Sequence[int], at_most: bool = False) -> Array:

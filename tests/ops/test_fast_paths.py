@@ -16,6 +16,7 @@ from refmodel.ops import common, verification
 from refmodel.ops.engine import expect
 from refmodel.ops.families import conversion, convolution, functions
 from refmodel.ops.windows import Window
+from refmodel.vectors.suites import Selection, plan_suite
 
 random = np.random.default_rng(7)
 
@@ -125,6 +126,16 @@ def test_the_table_of_a_casts_bounds(format, monkeypatch):
     monkeypatch.setattr(conversion, "TABLE_THRESHOLD", np.inf)
     plain = expect(case)["output"].bounds
     assert all(same_bits(getattr(fast, name), getattr(plain, name)).all() for name in ("low", "high", "flags"))
+
+
+@pytest.mark.parametrize("slab", [7, 100])
+def test_slabs_make_up_the_whole(slab, monkeypatch):
+    names = ("argmax", "reduce_max", "reduce_min", "reduce_product", "reduce_sum", "avg_pool2d", "max_pool2d", "resize")
+    cases = [plan.build() for plan in plan_suite(Selection("smoke", ops=names))]
+    monkeypatch.setattr(common, "SLAB_ELEMENTS", slab)
+    outputs = [evaluate(case) for case in cases]
+    monkeypatch.undo()
+    assert all(map(verify, cases, outputs))
 
 
 def test_deferred_bounds_give_the_same_verdicts(monkeypatch):

@@ -1,6 +1,7 @@
 """Vector sets on disk: what is stored, and what happens to a damaged one."""
 
 import json
+import pickle
 import shutil
 from pathlib import Path
 
@@ -66,6 +67,12 @@ def test_a_stored_case_is_judged_by_what_was_stored(stored):
     edit_manifest(stored, lambda manifest: manifest["cases"][0].update(op="sub"))
     assert verify(load_vectors(stored)[0], evaluate(case))
     assert not verify(load_vectors(stored)[0], evaluate(case), arithmetic=Arithmetic())
+
+
+def test_a_stored_case_can_be_sent_to_another_process(stored):
+    case = pickle.loads(pickle.dumps(load_vectors(stored)[0]))
+    assert verify(case, np.int32([11, 18, -27]))
+    assert case.stored()["output"].expected.tolist() == [11, 18, -27]
 
 
 def test_listing_a_set_opens_no_array(stored):

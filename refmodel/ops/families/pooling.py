@@ -14,7 +14,7 @@ from ...numerics.rounding import divide_rounded
 from .. import dot_products
 from ..arguments import FLOATS, FP8, Attribute, Input, signatures, zero_point
 from ..call import Call, check_zero_points, error_if
-from ..common import ACC_TYPE, EXACT_EITHER_ZERO, NAN_MODE, larger
+from ..common import ACC_TYPE, EXACT_EITHER_ZERO, NAN_MODE, in_slabs, larger
 from ..registry import Rule, operator
 from ..windows import Window, checked_output_sizes
 from .convolution import convolve_depthwise
@@ -112,6 +112,7 @@ def _average_bounds(call: Call, name: str, expected: Array) -> Bounds:
     rules=[Rule(dot_products.RULE_TEXT, _average_bounds)],
     operands=_operands,
 )
+@in_slabs
 def avg_pool2d(call: Call) -> Array:
     """Average each window of NHWC input. Padding is not counted."""
     sums, counts = _sums(call), window_counts(call)
@@ -135,6 +136,7 @@ def avg_pool2d(call: Call) -> Array:
     rules=[EXACT_EITHER_ZERO],
     operands=_operands,
 )
+@in_slabs
 def max_pool2d(call: Call) -> Array:
     """The largest element of each window of NHWC input."""
     format, nan_mode = call.format(), call.attrs["nan_mode"]

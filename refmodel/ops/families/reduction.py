@@ -12,7 +12,7 @@ from ...numerics.formats import BF16, FP64
 from .. import dot_products
 from ..arguments import FLOATS, FP8, INTEGERS, Attribute, Input, signatures
 from ..call import Call, check_axis
-from ..common import AXIS, EXACT_EITHER_ZERO, NAN_MODE
+from ..common import AXIS, EXACT_EITHER_ZERO, NAN_MODE, in_slabs
 from ..registry import Compute, Rule, operator
 
 
@@ -52,6 +52,7 @@ def _first_largest(call: Call, values: Array) -> Array:
         "input, output", [(each, "int32") for each in ("int8", "int16", *FP8, *FLOATS)], {"int16": "EXT-INT16"}
     ),
 )
+@in_slabs
 def argmax(call: Call) -> Array:
     """The index of the first largest element along an axis."""
     return _first_largest(call, widen(call["input"])).reshape(call.shapes["output"]).astype(np.int32)
@@ -70,12 +71,14 @@ def reduce_any(call: Call) -> Array:
 
 
 @_reduction("reduce_max", INTEGERS + FLOATS, [NAN_MODE], rules=[EXACT_EITHER_ZERO])
+@in_slabs
 def reduce_max(call: Call) -> Array:
     """The largest element along an axis."""
     return np.take_along_axis(call["input"], _first_largest(call, widen(call["input"])), call.attrs["axis"])
 
 
 @_reduction("reduce_min", INTEGERS + FLOATS, [NAN_MODE], rules=[EXACT_EITHER_ZERO])
+@in_slabs
 def reduce_min(call: Call) -> Array:
     """The smallest element along an axis."""
     backwards = np.flip(call["input"], call.attrs["axis"])  # of two zeros, the specification keeps the later
@@ -97,6 +100,7 @@ def _product_bounds(call: Call, name: str, expected: Array) -> Bounds:
 @_reduction(
     "reduce_product", FLOATS, rules=[Rule("half a last place per factor (TOSA 1.0.2, REDUCE_PRODUCT)", _product_bounds)]
 )
+@in_slabs
 def reduce_product(call: Call) -> Array:
     """The product along an axis."""
     return call.round(_product(call))
@@ -115,6 +119,7 @@ def _sum_as_products(call: Call) -> dot_products.Products:
 
 
 @_reduction("reduce_sum", ("int32", *FLOATS), rules=[dot_products.rule(_sum_as_products)])
+@in_slabs
 def reduce_sum(call: Call) -> Array:
     """The sum along an axis."""
     return dot_products.compute(call, _sum_as_products(call))

@@ -9,6 +9,7 @@ from ...accuracy.expectation import Bounds
 from ...numerics.arrays import Array, Shape, widen
 from ..arguments import FLOATS, Attribute, Input, shape_input, signatures
 from ..call import Call, error_if
+from ..common import in_slabs
 from ..registry import Rule, operator
 
 MODES = ("NEAREST_NEIGHBOR", "BILINEAR")
@@ -97,6 +98,7 @@ def _operands(call: Call, index: tuple[int, ...]) -> dict[str, Array]:
     rules=[Rule("20 last places, or 0.6%, of the largest input (TOSA 1.0.2, RESIZE)", _bounds)],
     operands=_operands,
 )
+@in_slabs
 def resize(call: Call) -> Array:
     """Resample the height and width of NHWC input by scale = [y_n, y_d, x_n, x_d]."""
     return call.round(_resized(call))
