@@ -210,9 +210,12 @@ def distances(draw: Draw) -> Case:
     return from_groups(draw, groups, 4 * format.bits + 16)
 
 
-@recipe("pow")
-def powers(draw: Draw) -> Case:
-    """Bases across the whole range, with exponents that take the result to either end of it."""
+@recipe("pow", variants=lambda slot: {"": {}} | ({} if slot.small else {"vast": {"vast": True}}))
+def powers(draw: Draw, vast: bool = False) -> Case:
+    """Bases across the whole range, with exponents that take the result to either end of it.
+
+    vast: the pairs whose error bound overflows. They have a case of their own, since Arm's verifier refuses them.
+    """
     random, format, count = draw.random, draw.float_format(), amount(draw, 3000)
     finite = edges(format)[np.isfinite(widen(edges(format)))]
     bases, top = np.abs(random_codes(random, format, count)), np.frexp(format.max)[1]
@@ -236,9 +239,11 @@ def powers(draw: Draw) -> Case:
         (moderate, nearest(random.integers(-16, 16, count) / 2, format)),
     ]
     # A subnormal base may be flushed, and then needs a positive exponent just as zero does.
-    return from_groups(
-        draw, [_kept((a, b), (widen(a) >= format.min_normal) | (widen(b) >= format.min_normal)) for a, b in groups]
-    )
+    groups = [_kept((a, b), (widen(a) >= format.min_normal) | (widen(b) >= format.min_normal)) for a, b in groups]
+    # The bound has e to the power of 5.5 last places of y log x, and float64 ends at e^709.
+    sizes = [np.abs(widen(b)) * (np.abs(np.frexp(widen(a))[1]) + 1) for a, b in groups]
+    wanted = [(each > 2.0 ** (format.fraction_bits + 7)) == vast for each in sizes]
+    return from_groups(draw, [_kept(*pair) for pair in zip(groups, wanted, strict=True)])
 
 
 @recipe("select")

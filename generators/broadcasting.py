@@ -1,5 +1,6 @@
 """Recipes for the addressing of elementwise operators: ranks, broadcasting and long axes."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -27,6 +28,8 @@ def _values(draw: Draw, name: str, shape: Shape) -> Array:
     """Values that are valid whatever they meet, and give results that tell positions apart."""
     random, format, op = draw.random, draw.format(name), draw.op
     if not shape and format.bits == 1:  # false would pass for an output that was never written
+        return np.ones(shape, bool)
+    if format.bits == 1 and math.prod(shape) < 4 and op.endswith("and"):  # or the other input would hardly show
         return np.ones(shape, bool)
     if op == "equal":
         return random.integers(1, 3, shape)

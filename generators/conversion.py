@@ -4,7 +4,7 @@ import numpy as np
 
 from refmodel.accuracy.rules import ulp
 from refmodel.numerics.arrays import Array, widen
-from refmodel.numerics.formats import FloatFormat, IntegerFormat
+from refmodel.numerics.formats import INT32, FloatFormat, IntegerFormat
 from refmodel.ops.case import Case
 from refmodel.vectors import patterns
 from refmodel.vectors.patterns import edges, nearest, specials, with_neighbours
@@ -41,6 +41,16 @@ def _boundaries(draw: Draw) -> list[Array]:
     return [edges(target) + 0.5, whole + 0.5, whole + random.uniform(0, 1, count), *(each.reshape(-1) for each in ends)]
 
 
+def _beside_large_ties(draw: Draw) -> Array:
+    """The longest integers that are one away from a tie. A short sticky bit, or rounding twice, loses that one."""
+    target = draw.float_format("output")
+    unit, length = 1 << target.fraction_bits, min(int(target.max).bit_length(), 31)
+    ties = (
+        2 * (draw.random.integers(unit, 2 * unit - 1, 8) & ~1 | np.arange(8) % 2) + 1
+    ) << length - unit.bit_length() - 1
+    return np.asarray((ties + np.resize([1, -1], 8)) * np.repeat([1, -1], 4))
+
+
 @recipe("cast")
 def boundaries(draw: Draw) -> Case:
     source = draw.format("input")
@@ -49,6 +59,8 @@ def boundaries(draw: Draw) -> Case:
         real = _boundaries(draw)
         groups += [nearest(each, source) for each in real[1:]]
         groups += [with_neighbours(nearest(each, source), source) for each in real]
+    if source == INT32 and draw.is_float("output"):
+        groups[0] = np.concatenate([groups[0], _beside_large_ties(draw)])
     if source.bits == 1:
         groups = [np.tile(specials(source), 9)]
     if not draw.is_float("output"):

@@ -25,7 +25,7 @@ def boundary_pairs(value_limit: int, factor_limit: int, double: bool = False) ->
     shift, halves, sign, short = (each[wanted] for each in (shift, halves, sign, short))
     size = (halves << (shift - 1)) - (1 << 30) * (double & (shift > 31)) - sign * short
     small, large = _split(size, min(value_limit, factor_limit))
-    value, factor = (small, large) if value_limit <= factor_limit else (large, small)
+    value, factor = (small, large) if value_limit < factor_limit else (large, small)
     pairs = np.stack([shift, sign * value, factor], 1)[(large <= max(value_limit, factor_limit)) & (large > 0)]
     pairs.flags.writeable = False
     return np.asarray(pairs)

@@ -57,7 +57,7 @@ def planted(draw: Draw, count: int, length: int) -> Array:
     )
     chosen = np.arange(length) == places[:, None]
     if format.bits == 1:
-        chosen[3::3] = False
+        chosen[slice(3, None, 3) if count <= length or length < 256 else slice(1)] = False
         return np.asarray(chosen == (draw.op == "reduce_any"))
     if draw.op == "reduce_sum":
         if not draw.is_float():
@@ -126,7 +126,7 @@ def axes(draw: Draw, rank: int = 0, shape: Shape = ()) -> Case:
     axis, shape = draw.attrs["axis"], shape or patterns.random_shape(draw.random, rank, 800)
     lines = planted(draw, math.prod(shape) // shape[axis], shape[axis])
     if draw.is_float() and lines.shape[0] > lines.shape[1] > 256:  # these lines repeat an earlier one's place
-        lines[[0, 2], [-1, -2]] = np.nan
+        lines[[0, 1], [-1, 200]] = np.nan
     return _along(draw, lines, shape, axis)
 
 

@@ -20,6 +20,8 @@ GEOMETRIES = {
     "magnifying": ((2, 256, 1, 0, 0), (1, 1, 1, 0, 0)),
     "single_pixel": ((1, 3, 1, -3, 2), (1, 2, 1, -1, 1)),
     "large_denominator": ((40, 2048, 32767, 32767, 0), (18, 1025, 2731, 16, -14000)),
+    # Every position is a tie, so the nearest pixel changes if any bit of these fields is lost.
+    "wide_ties": ((48, 2046, 30690, 1023, 0), (5, 2046, 2046, 1023, 0)),
 }
 LONGEST = (16383, 2047, 2048, 0, 0)
 
@@ -29,14 +31,20 @@ def _variants(slot: Slot) -> Variants:
     variants: Variants = {name: {"axes": GEOMETRIES[name]} for name in names}
     if not slot.is_float():
         # The wide fields again on the other axis, and in `smoke` at all.
-        wide = ("large_denominator",) * (slot.format().bits == 8) if slot.small else ("finest", "large_denominator")
+        wide = (
+            ("large_denominator",) * (slot.format().bits == 8)
+            if slot.small
+            else ("finest", "large_denominator", "wide_ties")
+        )
         variants |= {f"{name}_turned": {"axes": GEOMETRIES[name][::-1]} for name in wide}
     if (is_first(slot) or slot.format("output").name == "int8") and not slot.small:
         variants |= {"widest": {"axes": ((1, 1, 1, 0, 0), LONGEST)}, "tallest": {"axes": (LONGEST, (1, 1, 1, 0, 0))}}
     if not slot.is_float():
         return variants
     if slot.small:
-        return {
+        # Runtimes offer only a few geometries, and this is one.
+        usual: Variants = {"bilinear-corners_aligned": {"axes": GEOMETRIES["corners_aligned"], "mode": "BILINEAR"}}
+        return (usual if slot.format().bits == 32 else {}) | {
             "bilinear": variants["half_pixel"] | {"mode": "BILINEAR"},
             "nearest": variants["ties"] | {"mode": "NEAREST_NEIGHBOR"},
         }

@@ -23,8 +23,8 @@ MODES: Variants = {
     "inexact32": {"scale32": True, "rounding_mode": "INEXACT_ROUND"},
     "inexact16": {"scale32": False, "rounding_mode": "INEXACT_ROUND"},
 }
-# The kinds of `_multipliers`, then those of `_factored` for a positive and for a negative input.
-DRAWN_KINDS, MULTIPLIER_KINDS = 8, 10
+# The kinds of `_multipliers`, then the three of `_factored`.
+DRAWN_KINDS, MULTIPLIER_KINDS = 8, 11
 
 
 @dataclass(frozen=True)
@@ -85,15 +85,16 @@ def _multipliers(
 
 
 def _factored(draw: Draw, shift: Array, kind: Array, source: _Side, top: int) -> Iterator[tuple[int, Array]]:
-    """Channels, each with a multiplier and an input whose product is one short of changing the result."""
+    """Channels, each with a multiplier and an input whose product is one short of a tie of either sign, or on one."""
     limit = min(source.high, -source.low) or max(source.high, -source.low)
     pairs = boundary_pairs(2 ** limit.bit_length() - 1, top, draw.attrs["rounding_mode"] == "DOUBLE_ROUND")
     shifts, values, factors = pairs.T
-    usable = (values >= source.low) & (values <= source.high) & (values & factors & 1 == 1)
+    usable = (values >= source.low) & (values <= source.high)
     usable &= (np.abs(values) < 1 << (shifts - 1)) | (top < 2**15)
-    by_sign = [pairs[usable & (values > 0)], pairs[usable & (values < 0)]]
+    short = values & factors & 1 == 1
+    by_kind = [pairs[usable & each] for each in (short & (values > 0), short & (values < 0), ~short)]
     for channel in np.flatnonzero(kind >= DRAWN_KINDS).tolist():
-        rows = by_sign[kind[channel] - DRAWN_KINDS]
+        rows = by_kind[kind[channel] - DRAWN_KINDS]
         if len(rows := rows[rows[:, 0] == shift[channel]]):
             yield channel, rows[draw.random.integer(0, len(rows) - 1), 1:]
 
@@ -193,12 +194,12 @@ def per_channel(draw: Draw, zero: str = "any") -> Case:
             single = draw.attrs["rounding_mode"] == "SINGLE_ROUND"
             every = np.arange(2 if single else 31, 63).repeat(3)
             useful = useful_shifts(draw, PAST_8_BITS - len(every) if single else 20)
-            kind = np.append(np.resize([2, 5, 8, 4, 6, 9], len(every)), np.arange(len(useful)) % MULTIPLIER_KINDS)
+            kind = np.append(np.resize([10, 5, 8, 10, 6, 9], len(every)), np.arange(len(useful)) % MULTIPLIER_KINDS)
             return rescale_case(draw, np.append(every, useful), kind, 11)
         shift = np.append(useful_shifts(draw, 15), [draw.random.choice([2, 3, 31]), draw.random.choice([32, 61, 62])])
         return rescale_case(draw, shift, np.arange(17) % MULTIPLIER_KINDS, 11)
     every_shift = np.arange(2, 63).repeat(MULTIPLIER_KINDS)
-    shift = np.append(every_shift, useful_shifts(draw, 111))
+    shift = np.append(every_shift, useful_shifts(draw, 70))
     order = draw.random.permutation(len(shift))
     plain = zero == "any" and not any(draw.attrs.get(f"{side}_unsigned") for side in ("input", "output"))
     return rescale_case(draw, shift[order], order % MULTIPLIER_KINDS, 32 if plain else 11, zero)

@@ -1,12 +1,14 @@
 """Why a device failed: the hypotheses that reproduce its outputs, or else the pattern of its errors."""
 
 import hashlib
+import itertools
 import math
 import time
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -17,12 +19,13 @@ from ..numerics.arithmetic import TOSA, Arithmetic
 from ..numerics.arrays import Array, widen
 from ..numerics.encoding import encode, ordinal
 from ..numerics.formats import FloatFormat
-from ..ops.case import Case
+from ..ops.case import Case, flatten
 from ..ops.preparation import prepare
 from ..ops.verification import expectations_of
 from .excerpts import Excerpt, excerpt_of
 from .fault_catalogue import faults_of
-from .fault_model import KINDS, Mutation, Tensors, Trial
+from .fault_model import KINDS, Mutation, Tensors, Trial, of_arithmetic
+from .faults_rounding import ROUNDINGS
 from .patterns import traits_of
 
 # A match counts as a cause only if corruption of the same extent would be matched less often than this.
@@ -104,7 +107,9 @@ def diagnose(
     with suppress(Exception), np.errstate(all="ignore"):
         inquiry = _Inquiry(case, Trial(*prepare(case, arithmetic)), verdict, deadline)
         with suppress(Exception):
-            result = inquiry.search(result)
+            result = inquiry.search(result, inquiry.hypotheses())
+            if not result.causes and not result.suspects:
+                result = inquiry.search(result, _combinations(inquiry.trial))
         if not result.causes:
             result = inquiry.describe(result, failed[0])
     return result
@@ -122,12 +127,11 @@ class _Inquiry:
         }
         self.wrong = {each.name: np.asarray(each.wrong) for each in verdict.outputs}
         self.size = sum(values.size for values in self.actual.values())
-        self.slack: Tensors = {}
+        # The distinct predictions so far, by how many elements they change.
+        self.rivals: dict[int, set[bytes]] = defaultdict(set)
 
-    def search(self, result: Diagnosis) -> Diagnosis:
-        self.slack = self._slack()
-        hypotheses = self._hypotheses()
-        exact, near, rivals, complete = [], [], defaultdict(set), True
+    def search(self, result: Diagnosis, hypotheses: list[Mutation]) -> Diagnosis:
+        exact, near, rivals, complete = [], [], self.rivals, result.complete
         for mutation, predicted in self._predictions(hypotheses):
             if predicted is None:
                 complete = False
@@ -168,7 +172,7 @@ class _Inquiry:
             result, pattern=", and ".join(text for _, text in traits), group=f"{trial.op}: errors {traits[0][0]}"
         )
 
-    def _hypotheses(self) -> list[Mutation]:
+    def hypotheses(self) -> list[Mutation]:
         """Likeliest first. Within a kind, the catalogue's own widths and bits come before the others."""
         faults = [fault for fault in faults_of(self.trial.op) if fault.touches(self.trial)]
         kinds = list(KINDS)
@@ -178,7 +182,7 @@ class _Inquiry:
 
     def _predictions(self, hypotheses: list[Mutation]) -> Iterator[tuple[Mutation, Tensors | None]]:
         """The outputs under each hypothesis that an excerpt does not rule out; None where time does not allow."""
-        work = max(self.size, *(np.size(values) for values in self.trial.call.inputs.values()), 0)
+        work = max(self.size, *(values.size for values in flatten(self.trial.call.inputs).values()), 0)
         excerpt = None
         with suppress(Exception):
             excerpt = excerpt_of(self.trial, self.wrong[self.trial.name]) if work >= _EXCERPT_FROM else None
@@ -209,7 +213,8 @@ class _Inquiry:
             )
         return time.monotonic() + needed < self.deadline
 
-    def _slack(self) -> Tensors:
+    @cached_property
+    def slack(self) -> Tensors:
         """Each element's permitted error, if the device has rounding errors of its own beside its gross ones."""
         noisy = any(
             (~self.wrong[name] & ~same_bits(values, self.reference[name])).any() for name, values in self.actual.items()
@@ -244,6 +249,23 @@ class _Inquiry:
         text = f"matches {extent}{'' if exactly else ', within their error bounds,'} if it {mutation.text}"
         applies = instead and self.trial.operator.standard and self.trial.call.arithmetic == TOSA
         return Cause(mutation.key, f"{text}; {instead}" if applies else text, mutation.text)
+
+
+def _combinations(trial: Trial) -> list[Mutation]:
+    """Two or three `Arithmetic` settings at once, for a failure that no one of them reproduces."""
+    choices = [[({"rounding": mode}, *wording) for mode, wording in ROUNDINGS.items()]]
+    saturates = ({"overflow": "saturate"}, "saturates", "saturates on overflow")
+    if isinstance(trial.format, FloatFormat):
+        choices += [[saturates], [({"subnormals": "flush"}, "flushes", "flushes subnormals to zero")]]
+    else:
+        choices.append([({"overflow": "wrap"}, "wraps", "wraps on overflow"), saturates])
+    combinations = []
+    for count in range(2, len(choices) + 1):
+        for parts in (each for groups in itertools.combinations(choices, count) for each in itertools.product(*groups)):
+            tables, keys, texts = zip(*parts, strict=True)
+            behaviour = of_arithmetic(**{name: value for table in tables for name, value in table.items()})
+            combinations.append(Mutation("+".join(keys), "rounding", " and ".join(texts), behaviour, ()))
+    return combinations
 
 
 def _outputs(mutation: Mutation, trial: Trial) -> Tensors | None:

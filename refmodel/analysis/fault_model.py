@@ -126,7 +126,7 @@ class Trial:
 
 
 Behaviour = Callable[[Trial], Tensors | Array | None]
-"""Gives a faulty device's outputs, or its only one; None where the fault cannot show. Values are then stored."""
+"""Gives a faulty device's outputs, or the first if the others are right; None where the fault cannot show."""
 
 
 @dataclass(frozen=True)
@@ -176,7 +176,7 @@ class Mutation:
                 result = self.behaviour(trial)
                 if result is None:
                     return None
-                named = result if isinstance(result, dict) else {trial.name: result}
+                named = result if isinstance(result, dict) else trial.reference | {trial.name: result}
                 return {name: stored(values, trial.call.format(name)) for name, values in named.items()}
         except RefmodelError:  # the altered arguments have no defined result, which is not a wrong one
             return None

@@ -105,6 +105,15 @@ def overflow_is_most_negative(trial: Trial) -> Array:
     return np.where(np.abs(trial.first) >= 2.0**31, trial.format.min, trial.output)
 
 
+@mutation(
+    "overflow",
+    "casts as C does on x86: truncates into int32, gives -2^31 for what does not fit, and keeps the low bits",
+    on("cast", "float>int8 float>int16 float>int32"),
+)
+def casts_as_x86(trial: Trial) -> Array:
+    return np.where(np.abs(trial.first) < 2.0**31, np.trunc(trial.first), -(2.0**31))
+
+
 @mutation("overflow", "saturates at the largest fp32 number that int32 holds", on("cast", "float>int32"))
 def saturates_in_float(trial: Trial) -> Array:
     return np.minimum(trial.output, 2**31 - 128)
