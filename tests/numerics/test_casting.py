@@ -148,7 +148,10 @@ def test_every_code_and_both_neighbours_of_every_tie(source, target):
     check(values, FLOATS[source], target, settings=[(None, "keep")])
 
 
-@pytest.mark.parametrize("target", formats(EVERY_FLOAT, lambda each: each.name in ("fp8e4m3", "bf16")))
+# The quick ones lie on either side of what float32's top half can decide, in precision and in range.
+@pytest.mark.parametrize(
+    "target", formats(EVERY_FLOAT, lambda each: each.name.startswith(("fp8e4m3", "bf16", "e6m5", "e6m6", "e8m5")))
+)
 def test_large_float32_arrays(target):
     codes = range(target.top + 1) if target.bits <= 8 else telling_codes(target, 40)
     values = floats_around(marks_of(target, codes), FLOATS["fp32"])
