@@ -13,6 +13,7 @@ import tempfile
 from collections import Counter
 from collections.abc import Callable
 from functools import partial
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
@@ -22,11 +23,14 @@ from official import prove_test
 from own_suites import prove_case
 from threadpoolctl import threadpool_limits
 
+from refmodel.ops.registry import operators
 from refmodel.tosa.folders import find_tests, read_description
 from refmodel.tosa.tools import arm_file
 from refmodel.vectors.suites import Selection, plans_by_id
 
-QUICK_ELEMENTS = 10_000
+# Arm's suite has no tests of these. CONST_SHAPE feeds those of other operators.
+UNTESTED = ("const_shape", "custom", "variable", "variable_read", "variable_write")
+QUICK_ELEMENTS, QUICK_LEAST = 10_000, 12
 QUICK_GROUPS = {
     "avg_pool2d": ("tosa-pro-int", "tosa-ext-fp8e5m2"),
     "conv2d": ("tosa-pro-int", "tosa-pro-fp"),
@@ -44,7 +48,6 @@ def main() -> int:
     parser.add_argument("--no-official", action="store_true", help="leave out proofs 1 and 2")
     parser.add_argument("--suites", nargs="*", help="ours, for proof 3; by default smoke, errors and standard")
     parser.add_argument("--match", default="", metavar="REGEX", help="only the tests and cases with such a name")
-    parser.add_argument("--most-elements", type=int, metavar="N", help="only the official tests with no more outputs")
     parser.add_argument("--journal", type=Path, metavar="FILE", help="record each result, and skip what agreed before")
     parser.add_argument("-j", "--jobs", type=int, default=1)
     options = parser.parse_args()
@@ -64,9 +67,22 @@ def official_tasks(options: argparse.Namespace) -> list[Task]:
     folders = find_tests(options.tests)
     if not folders:
         sys.exit(f"{options.tests} has none of Arm's tests; name a folder that does not exist, to generate them")
-    most = options.most_elements or (QUICK_ELEMENTS if options.quick else math.inf)
     sized = sorted((output_elements(folder), folder) for folder in folders)  # so that most differences show early
-    return [(folder.name, partial(prove_test, folder)) for size, folder in sized if size <= most]
+    chosen = quick_choice(sized) if options.quick else [folder for _, folder in sized]
+    return [(folder.name, partial(prove_test, folder)) for folder in chosen]
+
+
+def quick_choice(sized: list[tuple[int, Path]]) -> list[Path]:
+    """The small tests, and the smallest few valid ones of an operator that has only large ones."""
+    chosen, valid = [], Counter[str]()
+    for size, folder in sized:
+        op = read_description(folder)["test_details"]["operator"].lower()
+        if size <= QUICK_ELEMENTS or valid[op] < QUICK_LEAST:
+            chosen.append(folder)
+            valid[op] += size > 0
+    if missing := [op for op, each in operators().items() if each.standard and not valid[op] and op not in UNTESTED]:
+        sys.exit(f"there is no valid test of {', '.join(missing)}; name a folder that does not exist, to generate them")
+    return chosen
 
 
 def output_elements(folder: Path) -> int:
@@ -96,15 +112,28 @@ def generate(folder: Path, quick: bool, jobs: int) -> None:
 
 
 def quick_configuration() -> dict[str, Any]:
-    """Arm's own, with the first batch of each group of tests. Operators with thousands keep only some groups."""
+    """Arm's own, with the first batch of tests for each type. Operators with thousands keep only some groups."""
     configuration: dict[str, Any] = json.loads(arm_file("conformance/cts-config_v1.0.json").read_bytes())
     for op, entry in configuration.items():
         groups = entry["generation"] if isinstance(entry, dict) else {}
         for name in list(groups):
-            del groups[name]["generator_args"][1:]
+            groups[name]["generator_args"] = first_batches(groups[name]["generator_args"])
             if op in QUICK_GROUPS and name not in QUICK_GROUPS[op]:
                 del groups[name]
     return configuration
+
+
+def first_batches(batches: list[list[str]]) -> list[list[str]]:
+    """No type may be lost: the invalid tests are made for those of all batches, and the generator insists on each."""
+    kept: list[list[str]] = []
+    seen: set[str] = set()
+    for batch in batches:
+        lists = (batch[place + 1 :] for place, word in enumerate(batch) if word == "--target-dtype")
+        dtypes = {dtype for words in lists for dtype in takewhile(lambda word: not word.startswith("--"), words)}
+        if not kept or dtypes - seen:
+            kept.append(batch)
+        seen |= dtypes
+    return kept
 
 
 def run_all(tasks: list[Task], jobs: int, journal: Path | None) -> list[Findings]:
