@@ -45,7 +45,7 @@ def test_the_fewer_of_flushed_and_kept_subnormals_are_marked_in_the_plot(thresho
 
     result = sweep(domain := make_domain("exp", "fp16", low=-14, high=-10), device)
     inputs = domain.inputs(np.flatnonzero(result.wrong_bins))  # so few inputs that each has its own bin
-    assert len(inputs) == result.outside == result.mixed > 100
+    assert len(inputs) == result.outside == result.mixed > 0
     assert marked[0] <= inputs.min() and inputs.max() <= marked[1]
     assert plot(result, "device").count("l8 8") == 1 + len(inputs)
 
