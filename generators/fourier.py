@@ -67,7 +67,10 @@ def impulses(draw: Draw, shape: Shape) -> Case:
     inputs = {}
     for name in tensor_names(draw):
         values = dot_operands.dense(draw.random, FP32, (shape[0], shape[1] * shape[2]))
-        inputs[name] = dot_operands.thinned(draw.random, values).reshape(shape)
+        planes = inputs[name] = dot_operands.thinned(draw.random, values).reshape(shape)
+        # An output that only coefficients such as cos(pi/2) reach is float64's noise, with a bound too tight for a
+        # true 0. These three inputs give every output a term of ordinary size.
+        planes[:, :2, 0] = planes[:, 0, :2] = np.abs(planes).max()
     return draw.case(inputs)
 
 
