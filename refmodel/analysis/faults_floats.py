@@ -58,7 +58,7 @@ def _negative_zero(values: Array, format: FloatFormat) -> Array:
     return np.asarray(encode(values, format) == 1 << (format.bits - 1))
 
 
-def _signalling(values: Array, format: FloatFormat) -> Array:
+def is_signalling(values: Array, format: FloatFormat) -> Array:
     return np.asarray(is_nan(values) & (encode(values, format) >> (format.fraction_bits - 1) & 1 == 0))
 
 
@@ -91,7 +91,7 @@ define(
     "signalling_nan_read_as_infinity",
     "special values",
     "knows NaN by its top fraction bit alone, and reads the others as infinity",
-    of_inputs(replacing(_signalling, _INFINITY)),
+    of_inputs(replacing(is_signalling, _INFINITY)),
     on(f"{ARITHMETIC} greater maximum reduce_max", "float"),
     on("cast", "fp32>bf16 fp32>fp16 fp16>fp32 fp8e5m2"),
 )

@@ -11,6 +11,7 @@ from ..numerics.encoding import decode, encode, is_nan, ordinal
 from ..numerics.formats import Format
 from .fault_groups import COMPARISONS, REDUCTIONS
 from .fault_model import Behaviour, Change, Tensors, Trial, define, mutation, of_inputs, on, through, wrapped
+from .faults_floats import is_signalling
 from .faults_sums import LOST_TERMS
 
 CHOOSING = "maximum minimum reduce_max reduce_min argmax"
@@ -140,6 +141,21 @@ def infinities_compare_unequal(trial: Trial) -> Array:
 @mutation("special values", "gives the second operand if either is NaN, as x86 does", on("maximum minimum", "float"))
 def nan_gives_second_operand(trial: Trial) -> Array:
     return np.where(np.isnan(trial.first) | np.isnan(trial["input2"]), trial.call["input2"], trial.output)
+
+
+@mutation("special values", "gives the first operand if either is NaN, as C++ does", on("maximum minimum", "float"))
+def nan_gives_first_operand(trial: Trial) -> Array:
+    return np.where(np.isnan(trial.first) | np.isnan(trial["input2"]), trial.call["input1"], trial.output)
+
+
+@mutation(
+    "special values",
+    "ignores only a quiet NaN, as IEEE 754's maxNum does",
+    on("maximum minimum", "float", nan_mode="IGNORE"),
+)
+def signalling_nan_propagates(trial: Trial) -> Array:
+    first, second = (is_signalling(trial.call[name], trial.format) for name in trial.operands)
+    return np.where(first | second, np.nan, widen(trial.output))
 
 
 @mutation(

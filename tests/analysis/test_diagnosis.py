@@ -171,6 +171,13 @@ def test_errors_with_no_known_cause_are_described(change, words):
     assert words in found.pattern
 
 
+def test_three_scattered_errors_are_no_lane():
+    values = np.arange(1, 162, dtype=np.int32)
+    output = values.copy()
+    output[[38, 94, 108]] = [1000, -77, 31337]
+    assert not explain(Case("identity", {"input1": values}), output).pattern
+
+
 def test_errors_at_some_ties_are_described():
     values = np.arange(-60, 60, 0.25, dtype=np.float32)
     output = np.rint(values) + 2 * (values % 3 == 0.5)
