@@ -12,6 +12,7 @@ from .verdicts import TOSA_PROFILES, profiles_tested
 WORST_FIRST = ("failed", "error", "not_run", "waived", "unsupported", "passed")
 NO_FORMAT = "other"
 FIXED_POINT = "fixed"
+_CONDITION_FIRST = ("select", "cond_if")
 
 
 @dataclass(frozen=True)
@@ -74,7 +75,7 @@ def column_of(case: CaseResult) -> str:
 
     A column for every combination would make the matrix seventy wide.
     """
-    name = case.formats.split("-")[-1 if case.op == "select" else 0]
+    name = case.formats.split("-")[-1 if case.op in _CONDITION_FIRST else 0]
     return FIXED_POINT if re.match("u?fixed[0-9]", name) else name or NO_FORMAT
 
 
