@@ -148,7 +148,9 @@ def _moved(sample: Expectation) -> Iterator[Array]:
 def _legal(sample: Expectation, values: Array) -> Array:
     """Our verdict on each element alone. Zeros are judged apart, so that flushing some and not others is no fault."""
     legal = np.zeros(len(values), bool)
-    for group in (values == 0, values != 0):
+    with np.errstate(invalid="ignore"):  # a signalling NaN
+        zero = values == 0
+    for group in (zero, ~zero):
         part = _part(sample, group)
         for bounds in [part.bounds, *filter(None, [part.flushed])] if group.any() else ():
             wrong = judge(replace(part, bounds=bounds, flushed=None, mismatch_share=1.0), values[group]).wrong
