@@ -204,7 +204,7 @@ def test_an_error_on_a_valid_case_stays_an_error():
 def test_a_missing_runtime_names_its_extra(name, monkeypatch):
     for module in (MODULES[name], f"{MODULES[name]}.interpreter"):
         monkeypatch.setitem(sys.modules, module, None)
-    with pytest.raises(BadArgument, match=rf"refmodel\[{name}\]"):
+    with pytest.raises(BadArgument, match=rf"pip install .*\[{name}\]"):
         find_device(name)
 
 
