@@ -9,7 +9,7 @@ from ..accuracy import rules
 from ..accuracy.expectation import Bounds
 from ..numerics.arrays import Array, widen
 from ..numerics.formats import FloatFormat, Format, IntegerFormat, get_float_format
-from ..numerics.matrix_unit import MatrixUnit
+from ..numerics.matrix_unit import MatrixUnit, Preset
 from ..numerics.rounding import add_to_odd
 from .call import Call, require_within
 from .registry import Rule
@@ -78,7 +78,7 @@ def user_dot(call: Call, products: Products) -> Dot | None:
     accumulator = call.arithmetic.accumulator
     if accumulator is None or not accumulator.suits(*products.formats):
         return None
-    if call.op in PLAIN_SUMS and isinstance(accumulator, MatrixUnit):
+    if call.op in PLAIN_SUMS and isinstance(accumulator, MatrixUnit | Preset):
         return None
     return lambda a, b: accumulator.dot(a, b, None, *products.formats)
 

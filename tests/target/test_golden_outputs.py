@@ -47,7 +47,9 @@ def test_one_operator_may_have_its_own_dialect(tmp_path):
         passes = [
             verify(case, evaluate(case, Arithmetic(dialect=name))).ok for name in ("litert", "litert_fully_connected")
         ]
-        assert passes == [case.op == "quantized_conv2d", case.op != "quantized_conv2d"]
+        # Only the cases that aim at ties tell the two apart.
+        assert passes[case.op != "quantized_conv2d"]
+        assert "-ties-" not in case.id or passes == [case.op == "quantized_conv2d", case.op != "quantized_conv2d"]
 
 
 def test_cases_that_a_dialect_has_no_rule_for_are_left_out(tmp_path):
