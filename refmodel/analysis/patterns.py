@@ -59,6 +59,8 @@ def _errors(expected: Array, actual: Array, format: Format) -> Iterator[Trait]:
     if (flipped == flipped[0]).all() and int(flipped[0]).bit_count() == 1:
         yield _plain(f"only in bit {int(flipped[0]).bit_length() - 1}")
     ratio = got / wanted
+    if not ratio.any():
+        yield _plain("always zero")
     if (ratio == ratio[0]).all() and np.isfinite(ratio[0]):
         yield _plain(f"always {ratio[0]:g} times the right value")
     by = f"by one{unit}" if (np.abs(steps) == 1).all() else ""
@@ -148,5 +150,8 @@ def _places(wrong: Array) -> Iterator[tuple[Trait, Array]]:
             text = f"only at index {indexes[0]} of axis {axis}"
             yield (f"only at one index of axis {axis}", text), places[axis] == indexes[0]
         elif len(indexes) >= _LEAST_ALIKE and (period := int(np.gcd.reduce(np.diff(indexes)))) > 1:
+            # Any two places fit some lane, so only the others are evidence of one.
+            if (1 / period) ** (np.count_nonzero(wrong) - 2) >= CHANCE:
+                continue
             text = f"only in lane {indexes[0] % period} of {period} along axis {axis}"
             yield ("only in one lane", text), (places[axis] - indexes[0]) % period == 0
