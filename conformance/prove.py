@@ -67,9 +67,10 @@ def official_tasks(options: argparse.Namespace) -> list[Task]:
     folders = find_tests(options.tests)
     if not folders:
         sys.exit(f"{options.tests} has none of Arm's tests; name a folder that does not exist, to generate them")
-    sized = sorted((output_elements(folder), folder) for folder in folders)  # so that most differences show early
-    chosen = quick_choice(sized) if options.quick else [folder for _, folder in sized]
-    return [(folder.name, partial(prove_test, folder)) for folder in chosen]
+    if options.quick:
+        folders = quick_choice(sorted((output_elements(folder), folder) for folder in folders))
+    # The cheapest first, so that most differences show early.
+    return [(folder.name, partial(prove_test, folder)) for folder in sorted(folders, key=cost)]
 
 
 def quick_choice(sized: list[tuple[int, Path]]) -> list[Path]:
@@ -90,6 +91,13 @@ def output_elements(folder: Path) -> int:
     description = read_description(folder)
     outputs = {} if description["expected_failure"] else description["meta"]["compliance"]["tensors"]
     return sum(math.prod(each["shape"]) for each in outputs.values())
+
+
+def cost(folder: Path) -> int:
+    """In multiplications of Arm's model. Judging an element takes about as long as ten."""
+    recipes = read_description(folder).get("meta", {}).get("data_gen", {}).get("tensors", {}).values()
+    length = max((each.get("dot_product_info", {}).get("ks", 1) for each in recipes), default=1)
+    return output_elements(folder) * (length + 10)
 
 
 def generate(folder: Path, quick: bool, jobs: int) -> None:
