@@ -27,6 +27,7 @@ from ..ops.graphs import CONSTANTS, CONTROL_FLOW, VARIABLES, Graph, Node, Tensor
 from ..ops.registry import get_operator
 from ..ops.verification import Sufficient
 from ..tensors.npy import read_npy
+from ..vectors.publishing import JOURNAL, STAGING_PREFIX
 from ..vectors.vector_set import LazyInputs, VectorSet
 from .encoding import as_declared
 from .reading import parse_graph, read_file
@@ -59,8 +60,15 @@ def run_test(folder: str | os.PathLike[str], arithmetic: Arithmetic | None = Non
 
 
 def find_tests(root: Path) -> list[Path]:
-    """Every test folder at or below `root`, sorted."""
-    return sorted(Path(folder) for folder, _, files in os.walk(root) if DESCRIPTION in files)
+    """Every test folder at or below `root`, sorted. What an interrupted export left behind is never a test."""
+    found = []
+    for folder, children, files in os.walk(root):
+        if JOURNAL in files:
+            raise BadFile(f"{folder} is incomplete: writing it was interrupted. Export it again")
+        children[:] = [name for name in children if not name.startswith(STAGING_PREFIX)]
+        if DESCRIPTION in files:
+            found.append(Path(folder))
+    return sorted(found)
 
 
 def read_tree(root: Path, folders: list[Path]) -> VectorSet:

@@ -19,7 +19,7 @@ from typing import Any
 from ..errors import BadFile
 
 JOURNAL = "INCOMPLETE.json"
-_STAGING_PREFIX = ".refmodel-staging-"
+STAGING_PREFIX = ".refmodel-staging-"
 
 
 def file_name(text: str) -> str:
@@ -71,9 +71,9 @@ def publish(folder: Path, index: str) -> Iterator[Path]:
         folder.mkdir(parents=True, exist_ok=True)
         with _locked(folder):
             old = _owned(folder / index) | _owned(folder / JOURNAL)
-            for abandoned in folder.glob(f"{_STAGING_PREFIX}*"):
+            for abandoned in folder.glob(f"{STAGING_PREFIX}*"):
                 shutil.rmtree(abandoned)
-            with tempfile.TemporaryDirectory(prefix=_STAGING_PREFIX, dir=folder) as name:
+            with tempfile.TemporaryDirectory(prefix=STAGING_PREFIX, dir=folder) as name:
                 yield Path(name)
                 _move_in(Path(name), folder, index, old)
     except OSError as error:
@@ -114,7 +114,7 @@ def _locked(folder: Path) -> Iterator[None]:
 def _owned(index: Path) -> set[tuple[str, str]]:
     if not os.path.lexists(index):
         return set()
-    with suppress(ValueError, RecursionError):
+    with suppress(ValueError, RecursionError, MemoryError):
         document = json.loads(index.read_bytes())
         if isinstance(document, dict) and str(document.get("generator")).startswith("refmodel"):
             return set(listed_files(document))

@@ -1,6 +1,7 @@
 """Our cases as Arm's test folders, and Arm's model as a device."""
 
 import json
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -11,6 +12,7 @@ import pytest
 import refmodel
 from refmodel import Case, InvalidCase, Unpredictable, Unsupported
 from refmodel.devices.tosa import ArmModel
+from refmodel.errors import BadFile
 from refmodel.tosa import run_test
 from refmodel.tosa.exporting import export_tests
 
@@ -95,3 +97,39 @@ def test_the_device_is_not_our_engine():
     case = Case("cast", {"input": np.array([2**24 + 2**16 + 1], np.int32)}, dtypes={"output": "bf16"})
     assert float(refmodel.evaluate(case)["output"][0]) == 2**24 + 2**17
     assert float(ArmModel()(case)["output"][0]) == 2**24
+
+
+KILLED_EXPORT = """
+import os, pathlib, signal, sys
+import numpy as np
+from refmodel import Case
+from refmodel.tosa.exporting import export_tests
+
+folder, method = sys.argv[1:]
+usual = getattr(pathlib.Path, method)
+
+def dying(path, *arguments, **options):
+    if "second" in path.parts:
+        os.kill(os.getpid(), signal.SIGKILL)
+    return usual(path, *arguments, **options)
+
+setattr(pathlib.Path, method, dying)
+export_tests([Case("abs", {"input1": np.int32([1])}, id=name) for name in ("first", "second")], folder)
+"""
+
+
+def kill_export(folder, during):
+    assert subprocess.run([sys.executable, "-c", KILLED_EXPORT, folder, during]).returncode == -signal.SIGKILL
+
+
+def test_an_export_killed_while_writing_adds_no_tests(tmp_path):
+    export_tests([Case("abs", {"input1": ONES}, id="old")], tmp_path)
+    kill_export(tmp_path, "open")
+    assert [case.id for case in refmodel.load_vectors(tmp_path)] == ["old"]
+
+
+def test_an_export_killed_while_moving_in_is_refused_from_above_too(tmp_path):
+    kill_export(tmp_path / "tests", "replace")
+    for folder in (tmp_path / "tests", tmp_path):
+        with pytest.raises(BadFile, match="incomplete"):
+            refmodel.load_vectors(folder)
