@@ -39,5 +39,5 @@ def _our_text(index: Path) -> bytes:
 def _read(path: Path) -> bytes:
     try:
         return path.read_bytes() if path.is_file() else b""
-    except OSError:
+    except (OSError, MemoryError):
         return b""

@@ -194,6 +194,8 @@ def read_results(path: str | os.PathLike[str]) -> Run:
         document = json.loads(Path(path).read_bytes())
     except OSError as error:
         raise BadFile(f"cannot read {path}: {error.strerror}") from None
+    except MemoryError:
+        raise BadFile(f"cannot read {path}: it does not fit in memory") from None
     except (ValueError, RecursionError) as error:
         raise BadFile(f"{path} is not a results file, or is cut short or damaged: {error}") from None
     if not isinstance(document, dict) or "format" not in document:

@@ -64,6 +64,8 @@ def _blaming(path: Path) -> Iterator[None]:
         raise
     except OSError as error:
         raise BadFile(f"{path}: {error.strerror}") from None
+    except MemoryError:
+        raise BadFile(f"{path}, or a file that it lists, does not fit in memory") from None
     except KeyError as error:
         raise BadFile(f"{path} is damaged: {error} is missing") from None
     except (ValueError, TypeError, AttributeError, IndexError, RecursionError, BadArgument) as error:
@@ -161,12 +163,15 @@ def _expectation(root: Path, entry: Entry, format: Format) -> Expectation:
         flushed = {name: base[name].flatten() for name in changed}
         for name, values in changed.items():
             flushed[name][rows] = values
+    share = float(entry.get("mismatch_share", 0.0))
+    if not 0 <= share < 1 or (share and entry.get("by_specification", True)):
+        raise ValueError(f"a mismatch_share is from 0 to below 1, and 0 by the specification, not {share}")
     return (Sufficient if entry.get("sufficient") else Expectation)(
         format,
         str(entry["rule"]),
         expected,
         bounds_from(usual) if usual else None,
         bounds_from(flushed) if flushed else None,
-        float(entry.get("mismatch_share", 0.0)),
+        share,
         bool(entry.get("by_specification", True)),
     )

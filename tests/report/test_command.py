@@ -168,3 +168,19 @@ def test_messages_are_shortened_only_as_far_as_the_size_demands(monkeypatch):
     rows = json.loads(gzip.decompress(base64.b64decode(packed)))
     assert len(packed) <= 50_000
     assert [len(row["results"][0]["message"]) for row in rows] == [2500] * 20
+
+
+@pytest.mark.parametrize("ending", [OSError(28, "No space left on device"), KeyboardInterrupt()])
+def test_a_write_that_stops_halfway_leaves_the_old_report(ending, tmp_path, monkeypatch):
+    path, usual = tmp_path / "report.html", Path.write_bytes
+    path.write_text("old")
+
+    def halfway(self, data):
+        usual(self, data[: len(data) // 2])
+        assert path.read_text() == "old"  # as a kill at this moment would leave it
+        raise ending
+
+    monkeypatch.setattr(Path, "write_bytes", halfway)
+    with pytest.raises((RefmodelError, KeyboardInterrupt)):
+        write_report([mixed_run()], path)
+    assert [(each.name, each.read_text()) for each in tmp_path.iterdir()] == [("report.html", "old")]

@@ -1,8 +1,11 @@
 """Vector sets on disk: what is stored, and what happens to a damaged one."""
 
 import json
+import os
 import pickle
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import ml_dtypes
@@ -144,3 +147,23 @@ def test_a_manifest_saved_on_windows_is_the_same_set(stored):
     path = stored / "manifest.json"
     path.write_bytes(b"\xef\xbb\xbf" + path.read_bytes().replace(b"\n", b"\r\n"))
     assert judge_first(stored)
+
+
+@pytest.mark.parametrize(("share", "by_specification"), [(1, False), (float("nan"), False), (-1, False), (0.9, True)])
+def test_a_share_that_no_policy_gives_is_refused(stored, share, by_specification):
+    fields = {"mismatch_share": share, "by_specification": by_specification}
+    edit_manifest(stored, lambda manifest: manifest["cases"][0]["outputs"]["output"].update(fields))
+    with pytest.raises(BadFile, match="mismatch_share"):
+        judge_first(stored)
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(sys.platform != "linux", reason="needs a cap on the address space")
+@pytest.mark.parametrize("arguments", [["run", "set"], ["report", "set/manifest.json"]])
+def test_an_index_larger_than_memory_is_refused(stored, arguments):
+    os.truncate(stored / "manifest.json", 8 * 2**30)
+    command = ["sh", "-c", 'ulimit -v 2000000; exec "$@"', "sh", sys.executable, "-m", "refmodel", *arguments]
+    environment = os.environ | {"OPENBLAS_NUM_THREADS": "1"}
+    finished = subprocess.run(command, cwd=stored.parent, env=environment, capture_output=True, text=True)
+    assert finished.returncode == 2
+    assert "does not fit in memory" in finished.stderr
