@@ -64,7 +64,11 @@ def size_of(file: BinaryIO) -> int:
 
 
 def read_text(file: BinaryIO, name: str) -> str:
+    """A comment may be in any 8-bit encoding, as a simulator's copy of a path or a date often is."""
+    content = file.read()
     try:
-        return file.read().decode("utf-8-sig")
+        return content.decode("utf-8-sig")
     except UnicodeDecodeError as error:
+        if b"\0" not in content:
+            return content.decode("utf-8-sig", "replace")
         raise BadSyntax(f"{name}: not text at byte {error.start:,}; save it as ASCII or UTF-8") from None

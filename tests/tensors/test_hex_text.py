@@ -36,6 +36,7 @@ def read(tmp_path):
         "00000001 0000fffe 000000ab",
         "1 fffffffffffffffe ab",
         "1 fffe ab xxxx xxxx",
+        b"// caf\xe9\n1 /* \xb5*/ fffe ab",
     ],
 )
 def test_every_spelling_gives_the_same_values(read, text):
