@@ -21,7 +21,7 @@ TABLE_THRESHOLD = 1 << 17
 
 
 def cast(
-    values: ArrayLike,
+    x: ArrayLike,
     format: FormatLike,
     *,
     rounding: str = "nearest_even",
@@ -37,14 +37,14 @@ def cast(
         only: as IEEE 754 has it for the rounding mode, with NaN standing in where the format has no infinity).
         The default is "infinity" where the format can show it, else "saturate".
     subnormals: "keep", "flush_inputs", "flush_outputs" (after rounding) or "flush" (both). Signs are kept.
-    source: the format of `values`, where their type cannot say it, as for raw fixed point.
-    random_bits: for stochastic rounding, unsigned integers that broadcast against `values`, each of
+    source: the format of `x`, where its type cannot say it, as for raw fixed point.
+    random_bits: for stochastic rounding, unsigned integers that broadcast against `x`, each of
         `random_width` bits (by default the width of their type).
 
     NaN stays NaN, or becomes 0 in a format that has none. An unsigned float takes negative numbers as NaN,
     and one without zero takes everything smaller than its range as its smallest value.
     """
-    array, origin = _with_format(values, source)
+    array, origin = _with_format(x, source)
     target = get_format(format)
     check_choice("rounding mode", rounding, ROUNDING_MODES)
     check_choice("subnormal mode", subnormals, SUBNORMAL_MODES)

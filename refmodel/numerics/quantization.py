@@ -32,7 +32,7 @@ _ANY_32_BITS = IntegerFormat(33)
 
 
 def quantize(
-    values: ArrayLike,
+    x: ArrayLike,
     scale: ArrayLike,
     zero_point: ArrayLike = 0,
     format: FormatLike = "int8",
@@ -41,9 +41,9 @@ def quantize(
     rounding: str | None = None,
     overflow: str = "saturate",
 ) -> Array:
-    """Round `values` / `scale`, in float32, and add the zero point. Infinities saturate; NaN is refused."""
+    """Round `x` / `scale`, in float32, and add the zero point. Infinities saturate; NaN is refused."""
     step, output = find_step(dialect, "quantize", Quantizer, rounding), _Output(format, zero_point, overflow)
-    floats, scales = cast(values, FP32), as_scales(scale)
+    floats, scales = cast(x, FP32), as_scales(scale)
     if np.isnan(floats).any():
         raise Unpredictable("NaN has no quantized value")
     return output.map(lambda part, size: _quotient(part, size, step), floats, scales)
@@ -57,7 +57,7 @@ def dequantize(values: ArrayLike, scale: ArrayLike, zero_point: ArrayLike = 0) -
 
 
 def requantize(
-    accumulator: ArrayLike,
+    acc: ArrayLike,
     input_scale: ArrayLike,
     weight_scale: ArrayLike,
     output_scale: ArrayLike,
@@ -79,7 +79,7 @@ def requantize(
         raise BadArgument(f"accumulator_bits is 32 or 64, not {accumulator_bits!r}")
     operation, widest = ("requantize", INT32) if accumulator_bits == 32 else ("requantize_int64", _INT48)
     step, output = find_step(dialect, operation, Requantizer, rounding), _Output(format, zero_point, overflow)
-    sums = _integers(accumulator, widest, "the accumulator")
+    sums = _integers(acc, widest, "the accumulator")
     first, second, divisor = (as_scales(each) for each in (input_scale, weight_scale, output_scale))
     check_broadcast(sums, first, second, divisor)
     working = get_format(step.precision).dtype

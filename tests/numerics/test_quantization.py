@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from target_twins import RECORDINGS, exponent_of, recording, to_float, whole
 
-from refmodel import Arithmetic, Unpredictable, dequantize, quantize, requantize
+from refmodel import Arithmetic, Unpredictable, cast, dequantize, quantize, requantize
 from refmodel.errors import BadArgument
 from refmodel.numerics.dialects import DIALECTS, NotEstablished
 from refmodel.numerics.quantization import multiplier_and_shift, quantized_add, quantized_average
@@ -214,3 +214,9 @@ def test_bad_arguments_are_named(call, message):
 def test_nan_is_not_quantized():
     with pytest.raises(Unpredictable, match="NaN"):
         quantize([1.0, np.nan], 1)
+
+
+def test_arguments_can_be_given_by_their_public_names():
+    assert cast(x=2.5, format="int8") == 2
+    assert quantize(x=5.0, scale=0.5, zero_point=1, dialect="onnxruntime") == 11
+    assert requantize(acc=40, input_scale=1, weight_scale=1, output_scale=8, zero_point=1, dialect="litert") == 6
