@@ -42,10 +42,11 @@ class Case:
         for name in ("inputs", "attrs", "dtypes", "shapes"):
             if getattr(self, name) is None:
                 object.__setattr__(self, name, {})
-        object.__setattr__(self, "dtypes", infer_dtypes(self.op, self.inputs, self.attrs, self.dtypes))
+        if all(isinstance(each, Mapping) for each in (self.inputs, self.attrs, self.dtypes)):
+            object.__setattr__(self, "dtypes", infer_dtypes(self.op, self.inputs, self.attrs, self.dtypes))
 
     def __repr__(self) -> str:
-        return f"Case({self.op!r}, id={self.id!r}, dtypes={dict(self.dtypes)})"
+        return f"Case({self.op!r}, id={self.id!r}, dtypes={self.dtypes})"
 
     def format_name(self, name: str) -> str:
         """The format of an input or output. A list's element `name.0` has the list's unless it has its own."""

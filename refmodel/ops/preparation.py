@@ -75,6 +75,9 @@ def prepare(case: Case, arithmetic: Arithmetic | None = None) -> tuple[Operator,
 def bind(operator: Operator, case: Case, arithmetic: Arithmetic | None = None) -> Call:
     """Fill in defaults and give every argument its type, leaving the operator's own rules unchecked."""
     check_choice("level", case.level, LEVELS)
+    for field in ("inputs", "attrs", "dtypes", "shapes"):
+        if not isinstance(given := getattr(case, field), Mapping):
+            raise BadArgument(f"a case's {field} are a dict by argument name, not a {type(given).__name__}")
     if not isinstance(arithmetic, Arithmetic | None):
         raise BadArgument(f'arithmetic is a value like refmodel.Arithmetic(rounding="up"), not {arithmetic!r}')
     if case.data_set not in (None, *range(6)):
