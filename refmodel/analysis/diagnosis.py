@@ -126,6 +126,11 @@ class _Inquiry:
             each.name: np.asarray(each.actual).view(self.reference[each.name].dtype) for each in verdict.outputs
         }
         self.wrong = {each.name: np.asarray(each.wrong) for each in verdict.outputs}
+        # A device that flushes only some subnormals may be judged as one that flushes all, and then fails where it
+        # agrees with the reference. What needs explaining is where it does not.
+        for name, differing in _differences(self.actual, self.reference, {}).items():
+            if differing.any() and (self.wrong[name] & ~differing).any():
+                self.wrong[name] = differing
         self.size = sum(values.size for values in self.actual.values())
         # The distinct predictions so far, by how many elements they change.
         self.rivals: dict[int, set[bytes]] = defaultdict(set)

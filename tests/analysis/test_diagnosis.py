@@ -122,6 +122,15 @@ def test_a_device_with_errors_of_its_own_is_matched_within_the_bounds():
     assert "within their error bounds" in str(found)
 
 
+def test_a_device_that_flushes_one_operand_is_explained_though_it_is_judged_as_flushing_both():
+    tiny, large = np.float32(2.0**-130) * np.arange(1, 9, dtype=np.float32), np.full(8, 2.0**100, np.float32)
+    first, second = np.ones(4096, np.float32), np.ones(4096, np.float32)
+    first[1:9], second[1:9] = large, tiny
+    first[10:12], second[10:12] = tiny[:2], large[:2]
+    output = first * np.where(second < 2.0**-126, np.float32(0), second)
+    assert "flushes_one_operand" in keys(explain(Case("mul", {"input1": first, "input2": second}), output))
+
+
 def test_both_outputs_of_a_transform_are_explained():
     case = smoke("fft2d-fp32-spectrum-forward-5x2x8")
     forward = np.conj(np.fft.fft2(case.inputs["input_real"] + 1j * case.inputs["input_imag"].astype(np.float64)))
