@@ -30,7 +30,7 @@ def cast(value, format):
 
 
 def unary(op, values):
-    return Case(op, {"input" if op in ("erf", "sigmoid") else "input1": values})
+    return Case(op, {"input" if op in ("erf", "sigmoid", "tanh") else "input1": values})
 
 
 def binary(op, first, second, **attrs):
@@ -52,20 +52,26 @@ CASES = {
     "cast-e4m3-480": cast(480, "fp8e4m3"),
     "cast-e4m3-512": cast(512, "fp8e4m3"),
     "cast-e5m2": cast(61440, "fp8e5m2"),
+    "cast-twice": Case("cast", {"input": np.array([0x205FFFF], np.int32)}, dtypes={"output": "bf16"}),
     "negate-wraps": unary("negate", np.array([-128], np.int8)),
     "negate-subnormal": unary("negate", fp32(2.0**-149)),
     "select-zero": Case("select", {"input1": np.array([True]), "input2": fp32(-0.0), "input3": fp32(1)}),
     "pad-zero": Case("pad", {"input1": fp32(1, (1, 1, 1, 1)), "padding": [0, 0, 1, 0, 0, 0, 0, 0], "pad_const": -0.0}),
     "sigmoid-18": unary("sigmoid", fp32(-18)),
     "sigmoid-9": unary("sigmoid", fp32(-9.5)),
+    "sigmoid-subnormal": unary("sigmoid", fp32([-88, -96])),
     "sigmoid-huge": unary("sigmoid", fp32(1e35)),
+    "sigmoid-87": unary("sigmoid", fp32(-87)),
     "erf-bf16": unary("erf", np.array([2.0**-30], ml_dtypes.bfloat16)),
     "exp-nan": unary("exp", fp32(NAN)),
     "log-near-1": unary("log", fp32(1.009)),
     "log-huge": unary("log", fp32(3e38)),
     "rsqrt-zero": unary("rsqrt", fp32(0)),
+    "rsqrt-error": unary("rsqrt", fp32(1.19336033)),
     "sin-huge": unary("sin", fp32(1e30)),
     "sin-zero": unary("sin", fp16(-0.0)),
+    "cos-fp16": unary("cos", fp16(-61792)),
+    "tanh-infinity": unary("tanh", fp16(INF)),
     "add-infinity": binary("add", INF, 1),
     "maximum-nan": binary("maximum", [NAN, 1], [1, NAN]),
     "maximum-signalling": binary("maximum", SIGNALLING_NAN, 1, nan_mode="IGNORE"),
@@ -81,6 +87,11 @@ CASES = {
     ),
     "depthwise-nan": Case("depthwise_conv2d", {"input": fp32(NAN, (1, 1, 1, 1)), "weight": fp32(1, (1, 1, 1, 1))}),
     "matmul-nan": Case("matmul", {"A": fp16(NAN, (1, 1, 1)), "B": fp16(1, (1, 1, 1))}),
+    "conv2d-accumulator": Case(
+        "conv2d",
+        {"input": fp16([1] * 9, (1, 1, 1, 9)), "weight": fp16([2048] + [1] * 8, (1, 1, 1, 9))},
+        {"acc_type": "fp32"},
+    ),
     "transpose_conv2d-accumulator": Case(
         "transpose_conv2d",
         {"input": fp16([1, 1, 1, 1], (1, 1, 4, 1)), "weight": fp16([1, 1, 1, 2048], (1, 1, 4, 1))},
@@ -90,6 +101,7 @@ CASES = {
     "rfft2d-width-1": Case("rfft2d", {"input_real": fp32(1, (1, 1, 1))}),
     "fft2d-nan": Case("fft2d", {"input_real": fp32(NAN, (1, 1, 1)), "input_imag": fp32(1, (1, 1, 1))}),
     "quantize-tie": conversion("quantize", fp32([0.5] * 32), 1, 1, dialect="onnxruntime"),
+    "quantize-huge": conversion("quantize", fp32(2.0**31), 1, 0, dialect="litert"),
     "dequantize-rounding": conversion("dequantize", np.full(8, 58, np.int8), 0.1, 59),
     "fully_connected-saturates": Case(
         "quantized_fully_connected",

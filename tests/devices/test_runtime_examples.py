@@ -16,8 +16,8 @@ ROOT = Path(__file__).parents[2]
 
 
 @pytest.fixture(scope="module")
-def smoke():
-    return plan_suite(Selection("smoke"))
+def outlines():
+    return [plan.outline() for plan in plan_suite(Selection("standard"))]
 
 
 def test_the_page_names_exactly_the_stored_findings(tmp_path, monkeypatch):
@@ -28,17 +28,17 @@ def test_the_page_names_exactly_the_stored_findings(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("name", ["onnxruntime", "torch", "litert"])
-def test_every_waiver_matches_a_smoke_case(name, smoke):
-    target, outlines = load_target(ROOT / f"examples/{name}.toml"), [plan.outline() for plan in smoke]
+def test_every_waiver_matches_a_standard_case(name, outlines):
+    target = load_target(ROOT / f"examples/{name}.toml")
     assert [each.reason for each in target.waivers if not any(map(each.selector.matches, outlines))] == []
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize(("name", "module"), [("onnxruntime",) * 2, ("torch",) * 2, ("litert", "ai_edge_litert")])
-def test_every_smoke_failure_is_waived(name, module, smoke):
+def test_every_smoke_failure_is_waived(name, module):
     pytest.importorskip(module)
     device, target, failed = find_device(name), load_target(ROOT / f"examples/{name}.toml"), []
-    for case in (plan.build() for plan in smoke):
+    for case in (plan.build() for plan in plan_suite(Selection("smoke"))):
         try:
             outputs = device(case.private_copy())
         except Unsupported:
