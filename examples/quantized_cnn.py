@@ -66,4 +66,7 @@ def main(folder=None):
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    try:
+        main(*sys.argv[1:])
+    except refmodel.RefmodelError as error:
+        sys.exit(f"error: {error}")

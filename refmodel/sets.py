@@ -7,6 +7,7 @@ from typing import Any
 from .errors import BadArgument, BadFile, check_choice
 from .ops.case import Case
 from .target import Selector
+from .target.reading import check_operators
 from .tosa.exporting import export_tests
 from .tosa.folders import find_tests, read_tree
 from .vectors.exporting import FORMATS, ExportSummary, export_cases
@@ -43,9 +44,13 @@ def export(
     options: `target` and `progress`, and for memh and bin a `packing`.
     """
     check_choice("export format", format, (*FORMATS, "tosa"))
-    cases = [case for case in open_set(folder).cases if selector is None or selector.matches(case)]
-    if not cases:
-        raise BadArgument(f"no case of {folder} matches {selector}")
+    stored, selector = open_set(folder).cases, selector or Selector()
+    check_operators(sorted(set(selector.ops) - {case.op for case in stored}))
+    # Each id on its own too, or a mistyped one would be left out unnoticed.
+    for wanted in (selector, *(Selector(ids=(name,)) for name in selector.ids)):
+        if not any(map(wanted.matches, stored)):
+            raise BadArgument(f"no case of {folder} matches {wanted}")
+    cases = [case for case in stored if selector.matches(case)]
     return (
         export_tests(cases, output, **options) if format == "tosa" else export_cases(cases, format, output, **options)
     )

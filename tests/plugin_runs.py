@@ -7,12 +7,13 @@ import sys
 import time
 from dataclasses import dataclass
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pytest
 
 import refmodel
-from refmodel.cli.main import build_app
+from refmodel.cli.main import main
 from refmodel.vectors.writing import save_vectors
 
 DEVICE = "device.py:device"
@@ -65,7 +66,8 @@ class Runs:
 
     def refmodel(self, *arguments):
         try:
-            build_app("run")(["run", *arguments], prog_name="refmodel")
+            with mock.patch.object(sys, "argv", ["refmodel", "run", *arguments]):
+                main()
         except SystemExit as stop:
             return Finished(stop.code, "".join(self._capfd.readouterr()))
 

@@ -81,7 +81,14 @@ class Arithmetic:
         return table
 
     def __str__(self) -> str:
-        return ", ".join(f"{name}={value}" for name, value in self.to_table().items()) or "TOSA's arithmetic"
+        return _in_words(self.to_table()) or "TOSA's arithmetic"
+
+
+def _in_words(table: Mapping[str, Any]) -> str:
+    return ", ".join(
+        f"{name}=({_in_words(value)})" if isinstance(value, dict) else f"{name}={value}"
+        for name, value in table.items()
+    )
 
 
 FIELDS = tuple(field.name for field in fields(Arithmetic))

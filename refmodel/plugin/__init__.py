@@ -77,3 +77,10 @@ class _Lookout:
             self._config.pluginmanager.register(self._recorder, "refmodel-recorder")
         if self._recorder is not None:
             self._recorder.take(report)
+
+    def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter, exitstatus: int) -> None:
+        option = self._config.option
+        looks_fine = exitstatus in (pytest.ExitCode.OK, pytest.ExitCode.NO_TESTS_COLLECTED) and not option.collectonly
+        if self._recorder is None and option.refmodel_device is not None and looks_fine:
+            message = f"refmodel: no case was selected, so {option.refmodel_device} was not tested"
+            terminalreporter.line(f"{message} and no results or report were written", yellow=True)

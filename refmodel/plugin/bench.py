@@ -18,7 +18,7 @@ from ..vectors.reading import is_stored_set
 from ..vectors.writing import MANIFEST
 from .agenda import Agenda, WaiverScope, check_same_run, describe_run
 from .examination import OpenDevice, examine, result_of, waiver_of
-from .selection import Entry, Listing, list_folder, list_suite
+from .selection import Entry, Filters, Listing, list_folder, list_suite
 from .settings import read_settings, rerun_command, shown_path
 from .threads import share_threads, workers_beside
 
@@ -52,6 +52,7 @@ class Bench:
         self._prefixes: dict[Listing, str] = {}
         self._device: OpenDevice | None = None
         self._agenda = ""
+        self._collected = False
         self._earlier = self._read_earlier()
         self._kept = {result.id: result for result in self._earlier.cases} if self._earlier else {}
         named = config.option.refmodel_vectors or config.option.refmodel_suite is not None
@@ -92,6 +93,10 @@ class Bench:
                 report.result.extend(self._named_collectors(collector))
         return report
 
+    def pytest_collection_modifyitems(self) -> None:
+        """Unlike `pytest_collection_finish`, this is not called after an error."""
+        self._collected = True
+
     @pytest.hookimpl(tryfirst=True)
     def pytest_collection_finish(self, session: pytest.Session) -> None:
         from .collection import CaseItem
@@ -100,6 +105,8 @@ class Bench:
         with usage_errors():
             if self._sets and not any(chosen for _, chosen in self._sets.values()):
                 raise BadArgument(self._why_empty())
+            if self._collected and not (self.problems or self.config.getoption("lf", False)):  # all sets are open
+                self._check_that_what_is_named_exists()
             if items and not (self.config.option.collectonly or self.config.getoption("setuponly", False)):
                 self._device = self._open_device()
                 self._agenda = self._make_agenda(items, self._device).to_json()
@@ -135,6 +142,21 @@ class Bench:
         if suite is not None:
             self.open(None)
             yield NamedSuite.from_parent(session, name=suite, nodeid=suite)
+
+    def _check_that_what_is_named_exists(self) -> None:
+        """Or the other tests would pass, and the run with them, without what the user asked for."""
+        # A device in the project's configuration is also there when only its own tests are run.
+        typed = any(str(word).startswith("--refmodel-device") for word in self.config.invocation_params.args)
+        if typed and not self._sets:
+            raise BadArgument(
+                f"no vector set was found, so {self.settings.device} would not be tested. Name the set's folder: "
+                "pytest does not search those in norecursedirs, such as build"
+            )
+        entries = [entry for listing, _ in self._sets.values() for entry in listing.entries]
+        ids = {entry.outline.id for entry in entries}
+        for name in self.settings.filters.cases if self._sets else ():
+            if name not in ids and not Filters(cases=(name,)).choose(entries):
+                raise BadArgument(f"no case matches case {name}")
 
     def _why_empty(self) -> str:
         filters = self.settings.filters

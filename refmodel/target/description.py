@@ -9,7 +9,7 @@ from ..accuracy.policy import Policy
 from ..numerics.arithmetic import TOSA, Arithmetic
 from ..numerics.dialects import covers
 from ..ops.case import Case
-from ..ops.preparation import profiles_of
+from ..ops.preparation import label_of, profiles_of
 
 # Each extension of TOSA 1.0.2, with the profiles that it may extend.
 EXTENDED_PROFILES = {
@@ -23,7 +23,8 @@ EXTENDED_PROFILES = {
 class Selector:
     """Picks the cases that match every field that is set. A field with several values matches any of them.
 
-    dtypes: formats of any argument. types: the formats of particular arguments. ids: shell-style patterns.
+    dtypes: main formats only, or `int8` would pick every float MUL by its shift.
+    types: the formats of particular arguments. ids: shell-style patterns.
     """
 
     ops: tuple[str, ...] = ()
@@ -34,7 +35,7 @@ class Selector:
     def matches(self, case: Case) -> bool:
         return (
             (not self.ops or case.op in self.ops)
-            and (not self.dtypes or any(format in self.dtypes for format in case.dtypes.values()))
+            and (not self.dtypes or any(format in self.dtypes for format in label_of(case).split("-")))
             and all(case.dtypes.get(name) == format for name, format in self.types.items())
             and (not self.ids or any(fnmatchcase(case.id, pattern) for pattern in self.ids))
         )

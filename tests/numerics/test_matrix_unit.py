@@ -198,3 +198,9 @@ HALVES = np.ones((2, 2), np.float16)
 def test_bad_arguments_are_named(call, message):
     with pytest.raises(BadArgument, match=message):
         call()
+
+
+def test_an_accumulator_reads_as_its_fields():
+    arithmetic = Arithmetic(accumulator={"format": "int24", "overflow": "saturate"})
+    assert str(arithmetic).startswith("accumulator=(format=int24, ")
+    assert "overflow=saturate" in str(arithmetic)

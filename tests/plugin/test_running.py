@@ -119,6 +119,8 @@ def test_a_run_in_which_nothing_passed_fails(runs, mixed):
         (["set", "--device", ""], "unknown device"),
         (["set", "--op", "conv2"], "did you mean 'conv2d'"),
         (["set", "--case", "typo"], "no case matches case typo"),
+        (["set", "--case", "add-*", "--case", "typo"], "no case matches case typo"),
+        (["smok"], "The suites are smoke, standard"),
         (["set", "--shard", "0/2"], "not a shard"),
         (["set", "--timeout", "nan"], "number of seconds"),
         (["set", "--target", "missing.toml"], "missing.toml"),
@@ -133,6 +135,23 @@ def test_a_mistake_is_named_and_writes_no_results(runs, mixed, arguments, words)
     finished = runs.refmodel(*arguments)
     assert (finished.status, words in finished.output, "Traceback" in finished.output) == (2, True, False), finished
     assert not Path("reports/results.json").exists()
+
+
+def test_a_device_that_is_never_tested_does_not_pass_unnoticed(runs):
+    write_set("build/set", ["a"])
+    Path("test_beside_no_set.py").write_text("def test_mine(): pass")
+    finished = runs.pytest("--refmodel-device=reference")
+    assert (finished.status, "no vector set was found" in finished.output) == (pytest.ExitCode.USAGE_ERROR, True)
+    finished = runs.pytest("build/set", "test_beside_no_set.py", "--refmodel-device=reference", "-k", "mine")
+    assert (finished.status, "reference was not tested" in finished.output) == (0, True)
+    Path("pytest.ini").write_text("[pytest]\naddopts = --refmodel-device=reference")
+    assert runs.pytest("test_beside_no_set.py").status == 0
+
+
+def test_a_users_suite_runs_by_name(runs):
+    finished = finish(start("refmodel", "run", "network", "--load", str(CHECKOUT / "examples/recipes.py")))
+    assert finished.status == 0, finished.output
+    assert read_results("reports/results.json").suite == "network"
 
 
 def test_a_limit_refuses_and_can_be_raised(runs, mixed):
@@ -171,6 +190,14 @@ def test_profiles_tolerances_and_waivers(runs):
     assert "PRO-INT is claimed, but not shown to conform" in finished.output
     assert "erratum 8" not in runs.refmodel("set", *LOCAL, "--target", "target.toml", "--case", "bad*").output
     assert runs.refmodel("set", *LOCAL, "--target", "target.toml", "--policy", "exact").status == 1
+
+
+def test_a_waiver_for_int8_does_not_cover_a_float_product_by_its_shift(runs):
+    write_set("set", [add_case("bad-float", np.float32, "mul"), add_case("bad-int8", np.int8, "mul")])
+    write_device(".", ONE_WRONG_BIT)
+    Path("target.toml").write_text('waiver = [{ op = "mul", dtype = "int8", reason = "erratum" }]')
+    assert runs.refmodel("set", *LOCAL, "--target", "target.toml", "--diagnosis", "0").status == 1
+    assert read_outcomes() == {"bad-float": "failed", "bad-int8": "waived"}
 
 
 def test_many_failures_read_as_their_causes(runs):

@@ -78,7 +78,7 @@ def command(
     words = sets or []
     folders = list(takewhile(lambda word: not word.startswith("-"), words))
     passed_on = words[len(folders) :]
-    if suite is None and len(folders) == 1 and _is_suite(folders[0]):
+    if suite is None and len(folders) == 1 and _is_suite(folders[0], load):
         suite = folders.pop()
     if not folders and suite is None:
         raise BadArgument("name a vector set's folder or a suite, as in: refmodel run smoke --device reference")
@@ -104,11 +104,19 @@ def command(
     raise typer.Exit(USAGE_ERROR if status == pytest.ExitCode.USAGE_ERROR else int(status != pytest.ExitCode.OK))
 
 
-def _is_suite(word: str) -> bool:
+def _is_suite(word: str, modules: list[str] | None) -> bool:
     """A folder of that name comes first."""
     from ...vectors.recipes import SUITES
 
-    return word in SUITES and not os.path.lexists(word)
+    if os.path.lexists(word) or os.sep in word:
+        return False
+    if word not in SUITES:
+        from ...vectors.suites import suite_names
+
+        options.apply_settings(modules, None)  # a user's recipes may make a suite of this name
+        if word not in (names := suite_names()):
+            raise BadArgument(f"{word}: no such folder or suite. The suites are {', '.join(names)}")
+    return True
 
 
 def _words(values: dict[str, Any]) -> list[str]:
