@@ -140,4 +140,4 @@ def test_export_selects_and_packs(refmodel, tmp_path):
     assert (tmp_path / "out/unsigned/input.hex").read_text() == "01647f00\n"
     assert refmodel("export set --format memh --case 'none*' -o out")[0] == 2
     assert refmodel("export set --format memh --case unsigned --case typo -o out")[0] == 2
-    assert "did you mean 'add'" in refmodel("export set --format memh --op rescale --op ad -o out")[1]
+    assert "did you mean 'add'" in refmodel("export set --format memh --op rescale --op addd -o out")[1]

@@ -59,7 +59,7 @@ def _float_bounds(call: Call, name: str, expected: Array) -> Bounds:
 
     def block(part: Array) -> Bounds:
         codes = top_half(part)
-        return Bounds(*(look_up(column, codes) for column in (table.low, table.high, table.flags)))
+        return Bounds(look_up(table.low, codes), look_up(table.high, codes), look_up(table.flags, codes))
 
     return build_bounds(block, format, values)
 
