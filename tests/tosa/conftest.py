@@ -5,7 +5,7 @@ import pytest
 
 def pytest_runtest_setup(item):
     if find_spec("tosa_tools") is None:
-        pytest.skip("needs tosa-tools: pip install 'refmodel[tosa]'")
+        pytest.skip("needs tosa-tools: pip install '.[tosa]'")
 
 
 @pytest.fixture
