@@ -119,7 +119,13 @@ def test_an_interruption_leaves_the_old_set_whole(tmp_path, ending, jobs):
     generate(ADD, tmp_path)
     before = contents(tmp_path)
     command = [*GENERATE, "standard", "-o", tmp_path, "-j", str(jobs)]
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, start_new_session=True) as process:
+    with subprocess.Popen(
+        command,
+        stderr=subprocess.PIPE,
+        text=True,
+        start_new_session=True,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # a background job inherits it ignored
+    ) as process:
         while process.poll() is None and not any(tmp_path.glob(".refmodel-staging-*/*/*/*.npy")):
             time.sleep(0.05)
         # Ctrl-C goes to the whole group. After a kill the workers must end by themselves, or stderr stays open.
