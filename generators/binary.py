@@ -11,7 +11,19 @@ from refmodel.vectors import patterns
 from refmodel.vectors.patterns import edges, every_pair, nearest, random_codes, random_floats, random_lengths, specials
 from refmodel.vectors.recipes import Draw, Slot, recipe
 
-from .common import Group, Variants, amount, from_groups, is_float, is_integer, keeping_first, nan_modes, with_dynamic
+from .common import (
+    STANDARD,
+    Group,
+    Variants,
+    amount,
+    from_groups,
+    is_float,
+    is_integer,
+    keeping_first,
+    nan_modes,
+    of_format,
+    with_dynamic,
+)
 from .factoring import boundary_pairs
 
 SHIFTS = ("arithmetic_right_shift", "logical_left_shift", "logical_right_shift")
@@ -89,6 +101,22 @@ def alignment(draw: Draw) -> Case:
     return from_groups(draw, keeping_first(draw, [_either_order(draw, group) for group in groups], 176), 176)
 
 
+@recipe("add", "sub", suites=STANDARD, where=is_float)
+def cancellation(draw: Draw) -> Case:
+    """Operands on either side of a power of two, which leave every number of leading zeros, and the most of all."""
+    random, format = draw.random, draw.float_format()
+    steps = np.unique((1 << np.arange(format.fraction_bits))[:, None] - np.arange(2))
+    above, below = every_pair(steps[:5], steps[1:])
+    above, below = np.append(above, below), np.append(below, above)
+    # The result stays normal, so that it may not be flushed.
+    exponents = random.integers(format.min_exponent + format.fraction_bits + 1, -format.min_exponent, len(above))
+    power = nearest(np.ldexp(1.0, exponents), format)
+    first, second = (widen(patterns.stepped(power, each, format)) for each in (above, -below))
+    signs = random.signs(len(above))
+    pair = nearest(signs * first, format), nearest(signs * second * (-1 if draw.op == "add" else 1), format)
+    return from_groups(draw, [pair, pair[::-1]])
+
+
 def _either_order(draw: Draw, group: Group) -> Group:
     swap = draw.random.booleans(len(group[0]))
     return np.where(swap, group[1], group[0]), np.where(swap, group[0], group[1])
@@ -156,6 +184,27 @@ def _integer_products(draw: Draw, shift: int) -> Case:
         for a, b in groups
     ]
     return from_groups(draw, [_kept(*pair) for pair in zip(groups, valid, strict=True)], 64, shift=shift)
+
+
+@recipe(
+    "mul",
+    suites=STANDARD,
+    where=of_format("int32"),
+    variants={f"shift{shift}": {"shift": shift} for shift in range(33, 63, 2)},
+)
+def near_ties(draw: Draw, shift: int) -> Case:
+    """Operands with busy low bits whose product is barely past a tie or short of it, so that every partial one counts.
+
+    No operand can be solved for at these shifts, so they are the nearest of many tries.
+    """
+    random, tries = draw.random, 4096
+    first = random.integers(2**30, INT32.max, tries) >> random.integers(0, min(62 - shift, 20), tries) | 1
+    ties = (first * random.integers(2**30, INT32.max, tries) >> shift << shift) + (1 << (shift - 1))
+    groups: list[Group] = []
+    for second in (ties // first, ties // first + 1):
+        best = np.argsort(np.where(_fits(second), np.abs(first * second - ties), 2**62), kind="stable")[:48]
+        groups.append(_either_order(draw, [each[best] * random.signs(48) for each in (first, second)]))
+    return from_groups(draw, groups, shift=shift)
 
 
 @recipe("intdiv")

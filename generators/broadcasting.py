@@ -12,7 +12,7 @@ from refmodel.vectors import patterns
 from refmodel.vectors.recipes import Draw, Slot, recipe
 
 from .binary import ORDERING, SHIFTS
-from .common import PAST_16_BITS, Variants, is_first, tensor_names, turn, zero_points
+from .common import PAST_16_BITS, STANDARD, Variants, is_first, tensor_names, turn, zero_points
 from .unary import FUNCTIONS
 
 UNARY = (*FUNCTIONS, "abs", "negate", "bitwise_not", "logical_not", "clz", "clamp", "table", "cast", "rescale")
@@ -100,3 +100,55 @@ def shapes(draw: Draw, rank: int, single: str = "", long: bool = False, start: i
         broadcast = np.full(rank, name == single) if single or long or len(names) == 1 else turns == position
         inputs[name] = _values(draw, name, tuple(np.where(broadcast, 1, shape).tolist()))
     return draw.case(inputs, attrs)
+
+
+# The pairs of shapes that networks use, which get loops of their own.
+LAYERS = {
+    "same": ((2, 2, 3, 8), (2, 2, 3, 8)),
+    "per_channel": ((2, 2, 3, 8), (1, 1, 1, 8)),
+    "per_image": ((2, 2, 3, 8), (2, 1, 1, 8)),
+    "per_pixel": ((2, 2, 3, 1), (2, 2, 3, 8)),
+    "outer": ((5, 1), (1, 17)),
+}
+
+
+def _layer_variants(slot: Slot) -> Variants:
+    """With the attributes that `shapes` leaves at their defaults, since each loop has to pass them on."""
+    wanted = {"round": True} | ({"nan_mode": "IGNORE"} if slot.is_float() else {})
+    attrs = {each.name: wanted[each.name] for each in slot.operator.attrs if each.name in wanted}
+    return {name: {"pair": pair} | attrs for name, pair in LAYERS.items()}
+
+
+def _has_layers(slot: Slot) -> bool:
+    """One integer and one float datapath of each operator."""
+    return slot.format().name in ("bool", "int32", "fp32") and (slot.op != "select" or is_first(slot))
+
+
+@recipe(*BROADCASTING, suites=STANDARD, where=_has_layers, variants=_layer_variants)
+def layer(draw: Draw, pair: tuple[Shape, Shape]) -> Case:
+    inputs: dict[str, Any] = {
+        name: _values(draw, name, pair[position % 2]) for position, name in enumerate(tensor_names(draw))
+    }
+    if draw.attrs.get("nan_mode") == "IGNORE":
+        for values in inputs.values():
+            values.flat[draw.random.integer(0, values.size - 1)] = np.nan
+    if draw.op == "mul" and not draw.is_float():
+        inputs["shift"] = draw.random.integer(28, 40)
+    return draw.case(inputs)
+
+
+# A single second operand with one of these values is often turned into another operation.
+CONSTANT_OPERANDS = {"pow": (0, 1, 2, 3, 0.5, -0.5, -1, -2), "intdiv": (1, -1, 2, -8, 3, 7, -10, 255, 2**16)}
+
+
+def _constant_variants(slot: Slot) -> Variants:
+    return {f"{value}".replace("-", "m").replace(".", "_"): {"value": value} for value in CONSTANT_OPERANDS[slot.op]}
+
+
+@recipe(*CONSTANT_OPERANDS, suites=STANDARD, where=_has_layers, variants=_constant_variants)
+def constant_operand(draw: Draw, value: float) -> Case:
+    if draw.is_float():
+        values = np.abs(patterns.random_floats(draw.random, draw.float_format(), 131, -60, 60))
+    else:
+        values = np.maximum(patterns.mixed(draw.random, draw.format(), 131), -draw.format().max)
+    return draw.case({"input1": values, "input2": [value]})

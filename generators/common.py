@@ -1,6 +1,7 @@
 """What the built-in recipes share."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,9 @@ STANDARD = ("standard",)
 # Lengths past a counter of 8, 12 and 16 bits, with a tail at every vector width.
 PAST_8_BITS, PAST_12_BITS, PAST_16_BITS = 2**8 + 3, 2**12 + 3, 2**16 + 67
 
+# Which of two zero points are in use. Those that are have the same value, so that a device may think they cancel.
+ZERO_POINT_PAIRS: Variants = {"first": {"used": (1, 0)}, "second": {"used": (0, 1)}, "equal": {"used": (1, 1)}}
+
 
 def is_first(slot: Slot) -> bool:
     """One type combination per operator, for cases that test addressing and not arithmetic."""
@@ -27,6 +31,17 @@ def is_first(slot: Slot) -> bool:
 def turn(slot: Slot) -> int:
     """The type combination's place, by which they share out the shapes that not each can afford."""
     return slot.operator.signatures.index(slot.signature)
+
+
+def shared_out(slot: Slot, variants: Variants) -> Variants:
+    """All of them for the first type combination. The others take one each in turn, until none is left."""
+    others = max(len(slot.operator.signatures) - 1, 1)
+    return variants if is_first(slot) else dict(list(variants.items())[turn(slot) - 1 :: others])
+
+
+def numbered(count: int) -> Variants:
+    """Variants that differ only in their random numbers."""
+    return {f"draw{number}": {} for number in range(count)}
 
 
 def is_float(slot: Slot) -> bool:
@@ -99,3 +114,9 @@ def zero_points(draw: Draw, *names: str) -> dict[str, int]:
     """Distinct non-zero values for the arguments that may have them, often an extreme."""
     pool = draw.random.shuffled(np.array([-128, 127, draw.random.integer(-127, -2), draw.random.integer(1, 126)]))
     return {name: int(value) for name, value in zip(names, pool, strict=False) if draw.types[name] == "int8"}
+
+
+def with_zero_points(draw: Draw, case: Case, used: tuple[int, int]) -> Case:
+    """The case with one of `ZERO_POINT_PAIRS`. A device may skip its corrections for both when one is zero."""
+    names, value = [each.name for each in draw.operator.inputs if each.name.endswith("_zp")], draw.random.integer(3, 60)
+    return replace(case, inputs={**case.inputs, **{name: -value * on for name, on in zip(names, used, strict=True)}})

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,7 @@ from refmodel.numerics.arrays import Array, Shape
 from refmodel.numerics.formats import INT8
 from refmodel.ops.case import Case
 from refmodel.vectors import patterns
+from refmodel.vectors.randomness import Random
 from refmodel.vectors.recipes import Draw, Slot, recipe
 
 from . import data_sets, dot_operands
@@ -19,12 +20,16 @@ from .common import (
     PAST_12_BITS,
     PAST_16_BITS,
     STANDARD,
+    ZERO_POINT_PAIRS,
     Variants,
     is_first,
     is_float,
     is_integer,
+    numbered,
+    shared_out,
     turn,
     with_dynamic,
+    with_zero_points,
     zero_points,
 )
 from .dot_operands import dense
@@ -76,6 +81,20 @@ EXTREME_AXES = {
 # Every setting past 8 bits at once, in a tensor that stays small.
 DISTANT = Axis(3, 2, 291, 263, 259, 261)
 CHANNELS = ((1, 1), (7, 9), (8, 16), (17, 15), (33, 31), (65, 63), (129, 4), (3, 129), (257, 3), (2, 257))
+# The layers of common networks, which get kernels of their own: one axis of a square geometry, and the channels.
+LAYERS = {
+    "3x3": (Axis(4, 3, 1, 1, 1, 1), (16, 8)),
+    "3x3_unpadded": (Axis(5, 3), (16, 8)),
+    "3x3_stride2": (Axis(4, 3, 2, 1, 0, 1), (16, 16)),
+    "3x3_dilation2": (Axis(5, 3, 1, 2, 2, 2), (8, 8)),
+    "1x1": (Axis(4), (64, 32)),
+    "1x1_stride2": (Axis(3, 1, 2), (32, 16)),
+    "2x2_stride2": (Axis(3, 2, 2), (16, 8)),
+    "4x4_stride2": (Axis(3, 4, 2, 1, 1, 1), (8, 8)),
+    "5x5": (Axis(5, 5, 1, 1, 2, 2), (8, 8)),
+    "5x5_stride2": (Axis(3, 5, 2, 1, 1, 2), (8, 8)),
+    "7x7_stride2": (Axis(4, 7, 2, 1, 3, 2), (3, 8)),
+}
 
 
 def _axes(slot: Slot, axes: Sequence[Axis]) -> list[Axis]:
@@ -172,6 +191,65 @@ def geometry(draw: Draw, axes: Sequence[Axis], channels: tuple[int, int] = (3, 5
     )
 
 
+def _layer_variants(slot: Slot) -> Variants:
+    variants: Variants = {name: {"name": name} for name in LAYERS}
+    everywhere = ("3x3", "1x1_stride2") if slot.op == "conv2d" else ("3x3",) * (slot.op == "depthwise_conv2d")
+    return shared_out(slot, variants) | {name: variants[name] for name in everywhere}
+
+
+@recipe(*CONVOLUTIONS, suites=STANDARD, variants=_layer_variants)
+def layer(draw: Draw, name: str) -> Case:
+    axis, (given, made) = LAYERS[name]
+    depth = Axis(1, min(axis.kernel, 3))
+    case = geometry(draw, (axis, axis, depth), (given, 1 if draw.op == "depthwise_conv2d" else made))
+    if draw.op != "transpose_conv2d":
+        return case
+    # The transposed layer crops what the forward one pads.
+    return replace(case, attrs={**case.attrs, "out_pad": [-axis.before, -axis.after] * 2})
+
+
+# Past a tile along two axes at once, which leaves a corner that neither has alone.
+CORNERS: Variants = {
+    "image": {"axes": (Axis(35, 3, 1, 1, 1, 1), Axis(37, 3, 1, 1, 1, 1), Axis()), "channels": (2, 1)},
+    "channels": {"axes": (Axis(), Axis(2), Axis()), "channels": (67, 69)},
+}
+
+
+@recipe(*CONVOLUTIONS, suites=STANDARD, where=is_first, variants=CORNERS)
+def tile_corner(draw: Draw, axes: Sequence[Axis], channels: tuple[int, int]) -> Case:
+    return geometry(draw, axes, channels)
+
+
+@recipe(*CONVOLUTIONS, suites=STANDARD, where=is_first, variants=ZERO_POINT_PAIRS)
+def zero_point_pairs(draw: Draw, used: tuple[int, int]) -> Case:
+    return with_zero_points(draw, geometry(draw, GEOMETRIES["strided"]), used)
+
+
+def random_axis(random: Random, dilated: bool = True) -> Axis:
+    """Each setting is often at its plainest, since shortcuts are chosen by which of them are."""
+    kernel, stride, dilation = (random.choice((1, 1, 2, 3, random.integer(2, most))) for most in (6, 5, 3))
+    before, after = (random.choice((0, random.integer(0, kernel - 1))) for _ in range(2))
+    axis = Axis(random.integer(1, 4), kernel, stride, dilation if dilated else 1, before, after)
+    return axis if axis.size > 0 else replace(axis, after=0)
+
+
+@recipe(*CONVOLUTIONS, suites=STANDARD, variants=lambda slot: numbered(12 if is_first(slot) else 1))
+def assorted(draw: Draw) -> Case:
+    """Settings in combinations that nobody chose."""
+    random = draw.random
+    axes = [random_axis(random), random_axis(random), Axis(random.integer(1, 2), random.integer(1, 2))]
+    case = geometry(draw, axes, (random.choice((1, 2, 3, 4, 8)), random.choice((1, 2, 4))), random.integer(1, 2))
+    if draw.op != "transpose_conv2d":
+        return case
+    out_pad = []
+    for axis in axes[:2]:
+        # From the deepest crop, which can remove whole strides, to a margin that holds only the bias.
+        before = random.integer(1 - axis.kernel, 1)
+        left = (axis.steps - 1) * axis.stride + axis.kernel + before
+        out_pad += [before, random.integer(1 - min(axis.kernel, left), 2)]
+    return replace(case, attrs={**case.attrs, "out_pad": out_pad})
+
+
 def _as_convolution(draw: Draw, values: Array, weights: Array, **inputs: Any) -> Case:
     """Every row of `values` against every row of `weights`. A depthwise sum must run over the kernel."""
     count, length = values.shape
@@ -182,6 +260,16 @@ def _as_convolution(draw: Draw, values: Array, weights: Array, **inputs: Any) ->
     else:
         tensors = values.reshape(count, *ones, length), _weight_layout(draw, weights, ones, length)
     return draw.case({"input": tensors[0], "weight": tensors[1], **inputs}, {"local_bound": draw.is_float()})
+
+
+@recipe(*CONVOLUTIONS, suites=STANDARD)
+def sparsity(draw: Draw) -> Case:
+    zeros = zero_points(draw, "input_zp", "weight_zp")
+    values, weights = (
+        dot_operands.pruned(draw.random, draw.format(name), 8, 48, zeros.get(f"{name}_zp", 0))
+        for name in ("input", "weight")
+    )
+    return _as_convolution(draw, values, weights, bias=_bias(draw, len(weights)), **zeros)
 
 
 def _corner_variants(slot: Slot) -> Variants:

@@ -30,6 +30,18 @@ def thinned(random: Random, weights: Array) -> Array:
     return np.where(kept, weights, np.zeros((), weights.dtype))
 
 
+def pruned(random: Random, format: Format, count: int, length: int, zero_point: int) -> Array:
+    """At least six rows with zeros where hardware skips work: whole rows, blocks, and two of every four.
+
+    A zero code and the zero point both occur, since only one of them may be skipped.
+    """
+    values, row, place = dense(random, format, (count, length)), np.arange(count)[:, None], np.arange(length)
+    in_blocks = random.booleans((count, length))[row, place >> (2 + row // 2 % 4)]
+    two_of_four = (place + random.integers(0, 3, (count, length))[:, place // 4]) % 4 < 2
+    empty = np.where(row < 2, True, np.where(row < 4, two_of_four, in_blocks))
+    return np.where(empty, (row % 2 * zero_point).astype(values.dtype), values)
+
+
 def float_corner_variants(slot: Slot) -> Variants:
     if slot.small:
         kinds = ["range", "specials", "small_terms"]

@@ -25,7 +25,7 @@ SHAPES = [
     (5, 4, 4),
 ]
 # With those above, every length that level 8K allows. The longest are slow, so `standard` has each on one axis.
-SPARSE_SHAPES = [(3, 32, 16), (2, 128, 2), (2, 256, 2), (64, 1, 64), (2, 2, 128), (2, 2, 256)]
+SPARSE_SHAPES = [(3, 32, 16), (1, 32, 32), (2, 128, 2), (2, 256, 2), (64, 1, 64), (2, 2, 128), (2, 2, 256)]
 SPARSE_SHAPES += [(1, 1, 1024), (1, 1024, 1), (1, 1, 2048), (1, 2048, 1), (1, 4096, 1), (1, 1, 8192)]
 DEEP_SHAPES = [(1, 1, 4096), (1, 8192, 1)]
 

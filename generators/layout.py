@@ -11,7 +11,18 @@ from refmodel.ops.case import Case
 from refmodel.vectors import patterns
 from refmodel.vectors.recipes import Draw, Slot, recipe
 
-from .common import PAST_8_BITS, PAST_12_BITS, PAST_16_BITS, Variants, is_first, turn, with_dynamic
+from .common import (
+    PAST_8_BITS,
+    PAST_12_BITS,
+    PAST_16_BITS,
+    STANDARD,
+    Variants,
+    is_first,
+    numbered,
+    of_format,
+    turn,
+    with_dynamic,
+)
 
 # In `smoke`, some type combinations trade the usual shape for a long axis, whole vectors or the highest rank.
 SMOKE_SHAPES = {0: (2, 331), 2: (2, 4, 4), 4: (2, 2, 2, 2, 2, 2)}
@@ -143,6 +154,68 @@ def permuted(draw: Draw, shape: Shape | int) -> Case:
     return draw.case({"input1": _data(draw, sizes)}, {"perms": draw.attrs.get("perms", perms.tolist())})
 
 
+# Whole tiles and part tiles along both of the axes that change places.
+TILED: Variants = {
+    "square": {"shape": (64, 64), "perms": [1, 0]},
+    "ragged": {"shape": (131, 133), "perms": [1, 0]},
+    "channels_first": {"shape": (1, 6, 7, 35), "perms": [0, 3, 1, 2]},
+    "channels_last": {"shape": (1, 35, 6, 7), "perms": [0, 2, 3, 1]},
+    "heads": {"shape": (1, 9, 4, 32), "perms": [0, 2, 1, 3]},
+}
+
+
+@recipe(
+    "transpose",
+    suites=STANDARD,
+    variants=lambda slot: TILED if slot.format().name in ("int8", "int16") else {},
+)
+def tiles(draw: Draw, shape: Shape) -> Case:
+    return permuted(draw, shape)
+
+
+@recipe(
+    "concat",
+    "pad",
+    "reverse",
+    "slice",
+    "tile",
+    "transpose",
+    suites=STANDARD,
+    variants=lambda slot: numbered(12 if slot.format().name == "int8" else 1),
+)
+def assorted(draw: Draw) -> Case:
+    """Axes of size 1 and axes that are left alone, anywhere: a device drops or merges those before it moves data."""
+    random = draw.random
+    rank = random.integer(3, 5)
+    shape = random.shuffled(np.append([1, 3, 4], random.pick(np.array([1, 2, 2, 5]), rank - 3)))
+    touched = (random.permutation(rank) < random.integer(1, rank - 1)).astype(np.int64)
+    axis, values = random.integer(0, rank - 1), _data(draw, tuple(shape.tolist()))
+    if draw.op == "concat":
+        other = _data(draw, tuple(np.where(np.arange(rank) == axis, random.integer(1, 4), shape).tolist()))
+        return draw.case({"input1": (values, other)}, {"axis": axis})
+    if draw.op == "pad":
+        padding = touched.repeat(2) * random.integers(0, 2, 2 * rank)
+        return draw.case({"input1": values, "padding": padding, "pad_const": _data(draw, (1,))})
+    if draw.op == "slice":
+        start = touched * random.integers(0, shape - 1)
+        return draw.case(
+            {"input1": values, "start": start, "size": np.where(touched, random.integers(1, shape - start), shape)}
+        )
+    if draw.op == "tile":
+        return draw.case({"input1": values, "multiples": 1 + touched})
+    return draw.case(
+        {"input1": values}, {"axis": axis} if draw.op == "reverse" else {"perms": random.permutation(rank).tolist()}
+    )
+
+
+@recipe("pad", "slice", suites=STANDARD, where=of_format("int8"))
+def far_start(draw: Draw) -> Case:
+    """The data begins more than 2^16 elements along its axis."""
+    if draw.op == "pad":
+        return draw.case({"input1": _data(draw, (33,)), "padding": [PAST_16_BITS, 1], "pad_const": _data(draw, (1,))})
+    return draw.case({"input1": _data(draw, (PAST_16_BITS + 35,)), "start": [PAST_16_BITS], "size": [33]})
+
+
 @recipe("identity", "const", variants=_ranks(0))
 def copied(draw: Draw, shape: Shape | int) -> Case:
     values = _data(draw, _shape(draw, shape))
@@ -163,6 +236,9 @@ def _index_variants(slot: Slot) -> Variants:
         rows = PAST_16_BITS if slot.format().bits == 8 or slot.op == "gather" else PAST_12_BITS
         sizes = [(1, 1, 1, 1), (3, 9, 9, 17), (2, 5, 3, 257), (2, 300, 261, 2), (259, 3, 2, 1), (1, rows, 40, 1)]
         sizes += [(1, 300, 261, 257)] * is_first(slot)
+        # Many indexes, and an offset that needs more bits than either the index or the row's length.
+        sizes += [(1, PAST_12_BITS + 9, PAST_12_BITS, 1)] * is_first(slot)
+        sizes += [(1, 2053, 14, 131)] * (is_first(slot) and slot.op == "gather")
     return {"x".join(map(str, each)): {"sizes": each} for each in sizes}
 
 
@@ -181,3 +257,29 @@ def indexed(draw: Draw, sizes: tuple[int, int, int, int]) -> Case:
         return draw.case({"values": table, "indices": np.concatenate([indices, indices[:, :2]], 1)})
     inputs: dict[str, Any] = {"values_in": table, "indices": indices, "input": _data(draw, (batch, count, channels))}
     return draw.case(inputs)
+
+
+@recipe("gather", "scatter", suites=STANDARD, where=of_format("int8", "fp32"))
+def ordered(draw: Draw) -> Case:
+    """Runs of indexes that a device may merge into one burst, and runs that only begin and end like those."""
+    random, lines = draw.random, []
+    for length in (4, 8, 16, 32):
+        rising = np.arange(length)
+        swapped = rising.copy()
+        swapped[[length // 2 - 1, length // 2]] = length // 2, length // 2 - 1
+        runs = [rising, swapped, rising[::-1], rising * (draw.op == "scatter")]
+        lines.append(
+            (np.array(runs * (32 // length)) + length * random.permutation(128 // length)[:, None]).reshape(-1)
+        )
+    table, indices = _data(draw, (4, 131, 2)), np.array(lines)
+    if draw.op == "gather":
+        return draw.case({"values": table, "indices": indices})
+    return draw.case({"values_in": table, "indices": indices, "input": _data(draw, (4, 128, 2))})
+
+
+@recipe("gather", "scatter", suites=STANDARD, where=is_first)
+def one_index(draw: Draw) -> Case:
+    table, indices = _data(draw, (2, 9, 33)), draw.random.integers(1, 8, (2, 1))
+    if draw.op == "gather":
+        return draw.case({"values": table, "indices": indices})
+    return draw.case({"values_in": table, "indices": indices, "input": _data(draw, (2, 1, 33))})

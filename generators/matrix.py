@@ -8,11 +8,25 @@ from refmodel.vectors import patterns
 from refmodel.vectors.recipes import Draw, Slot, recipe
 
 from . import data_sets, dot_operands
-from .common import PAST_8_BITS, STANDARD, Variants, is_float, is_integer, with_dynamic, zero_points
+from .common import (
+    PAST_8_BITS,
+    STANDARD,
+    ZERO_POINT_PAIRS,
+    Variants,
+    is_float,
+    is_integer,
+    of_format,
+    shared_out,
+    with_dynamic,
+    with_zero_points,
+    zero_points,
+)
 from .dot_operands import dense
 
 SIZES = [(1, 1, 1, 1), (2, 3, 5, 7), (3, 17, 8, 9), (1, 33, 15, 31), (1, 5, 65, 63), (2, 4, 129, 17), (1, 65, 33, 3)]
 SIZES += [(1, 2, 257, 65), (1, 16, 64, 32), (1, 257, 3, 2), (1, 2, 3, 257), (257, 1, 2, 2), (1, 1, 513, 9)]
+# A product with a vector has kernels of its own, which start only once the other sizes fill a tile.
+VECTOR_SIZES = [(1, 1, 64, 64), (1, 64, 64, 1), (2, 1, 35, 67), (2, 67, 35, 1), (2, 33, 1, 35), (3, 1, 131, 1)]
 
 
 def _size_variants(slot: Slot) -> Variants:
@@ -20,8 +34,13 @@ def _size_variants(slot: Slot) -> Variants:
     if slot.format() == INT8 and slot.small:
         sizes = [(1, 1, 2, PAST_8_BITS), (1, 4, 3, 8), *sizes]
     if slot.format() == INT8 and not slot.small:
-        sizes = [(1, 65539, 1, 1), (1, 1, 1, 65539), *sizes]
-    return with_dynamic(slot, {"x".join(map(str, each)): {"sizes": each} for each in sizes})
+        sizes = [(1, 65539, 1, 1), (1, 1, 1, 65539), (1, 67, 35, 69), *sizes]
+    variants = with_dynamic(slot, _named(sizes))
+    return variants if slot.small else variants | shared_out(slot, _named(VECTOR_SIZES))
+
+
+def _named(sizes: list[tuple[int, int, int, int]]) -> Variants:
+    return {"x".join(map(str, each)): {"sizes": each} for each in sizes}
 
 
 @recipe("matmul", variants=_size_variants)
@@ -32,6 +51,20 @@ def sizes(draw: Draw, sizes: tuple[int, int, int, int]) -> Case:
         weights = dot_operands.thinned(random, weights)
     inputs = {"A": dense(random, format, (batch, height, length)), "B": weights.reshape(batch, width, length).mT}
     return draw.case(inputs | zero_points(draw, "A_zp", "B_zp"))
+
+
+@recipe("matmul", suites=STANDARD, where=of_format("int8"), variants=ZERO_POINT_PAIRS)
+def zero_point_pairs(draw: Draw, used: tuple[int, int]) -> Case:
+    return with_zero_points(draw, sizes(draw, (2, 5, 19, 7)), used)
+
+
+@recipe("matmul", suites=STANDARD)
+def sparsity(draw: Draw) -> Case:
+    zeros = zero_points(draw, "A_zp", "B_zp")
+    values, weights = (
+        dot_operands.pruned(draw.random, draw.format(), 12, 64, zeros.get(name, 0)) for name in ("A_zp", "B_zp")
+    )
+    return draw.case({"A": values[None], "B": weights.T[None], **zeros})
 
 
 def _corner_variants(slot: Slot) -> Variants:

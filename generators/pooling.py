@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from refmodel.numerics.arrays import Array, Shape, widen
-from refmodel.numerics.formats import INT8
+from refmodel.numerics.formats import INT8, INT16
 from refmodel.ops.case import Case
 from refmodel.vectors import patterns
 from refmodel.vectors.recipes import Draw, Slot, recipe
@@ -17,18 +17,23 @@ from .common import (
     PAST_12_BITS,
     PAST_16_BITS,
     STANDARD,
+    ZERO_POINT_PAIRS,
     Variants,
     crossed,
     is_first,
     is_float,
     is_integer,
     nan_modes,
+    numbered,
+    of_format,
+    shared_out,
     turn,
     with_dynamic,
+    with_zero_points,
     zero_points,
 )
-from .convolution import Axis
-from .reduction import contests, planted, small_terms_lines
+from .convolution import Axis, random_axis
+from .reduction import contests, planted, small_terms_lines, special_runs
 
 GEOMETRIES = {
     "uneven": (Axis(3, 2, 1, 1, 1, 0), Axis(3, 3, 2, 1, 2, 1)),
@@ -46,6 +51,16 @@ EXTREME_AXES = {
     "kernel8191": Axis(2, 8191),
     "kernel8192_pad8191": Axis(3, 8192, 8192, 1, 8191, 8191),
     "longest": Axis(PAST_16_BITS, 2),
+}
+# The layers of common networks, which get kernels of their own: one axis of a square geometry.
+LAYERS = {
+    "2x2_stride2": Axis(3, 2, 2),
+    "2x2_stride2_odd": Axis(3, 2, 2, 1, 0, 1),
+    "3x3": Axis(4, 3, 1, 1, 1, 1),
+    "3x3_stride2": Axis(3, 3, 2, 1, 1, 0),
+    "3x3_stride2_unpadded": Axis(3, 3, 2),
+    "global": Axis(1, 7),
+    "1x1": Axis(3),
 }
 # Every setting past 8 bits at once, in a tensor that stays small.
 DISTANT = Axis(3, 301, 263, 1, 277, 270)
@@ -107,6 +122,28 @@ def geometry(draw: Draw, axes: Sequence[Axis], channels: int = 5, batch: int = 1
     return draw.case(inputs, _attributes(axes))
 
 
+@recipe(
+    "avg_pool2d",
+    "max_pool2d",
+    suites=STANDARD,
+    variants=lambda slot: shared_out(slot, {name: {"axis": axis} for name, axis in LAYERS.items()}),
+)
+def layer(draw: Draw, axis: Axis) -> Case:
+    return geometry(draw, (axis, axis), 16, 2)
+
+
+@recipe("avg_pool2d", "max_pool2d", suites=STANDARD, variants=lambda slot: numbered(10 if is_first(slot) else 1))
+def assorted(draw: Draw) -> Case:
+    """Settings in combinations that nobody chose."""
+    axes = [random_axis(draw.random, dilated=False) for _ in range(2)]
+    return geometry(draw, axes, draw.random.choice((1, 2, 4, 8)), draw.random.integer(1, 3))
+
+
+@recipe("avg_pool2d", suites=STANDARD, where=of_format("int8"), variants=ZERO_POINT_PAIRS)
+def zero_point_pairs(draw: Draw, used: tuple[int, int]) -> Case:
+    return with_zero_points(draw, geometry(draw, GEOMETRIES["uneven"]), used)
+
+
 def _as_windows(draw: Draw, lines: Array, kernel: Shape, pad: int = 0, **inputs: int) -> Case:
     """Each line as one channel of a single window."""
     return draw.case({"input": lines.T.reshape(1, *kernel, -1), **inputs}, {"kernel": kernel, "pad": [0, pad, pad, 0]})
@@ -116,6 +153,12 @@ def _as_windows(draw: Draw, lines: Array, kernel: Shape, pad: int = 0, **inputs:
 def winners(draw: Draw) -> Case:
     kernel = (2, 2) if draw.small else (3, 3)
     return _as_windows(draw, contests(draw, kernel[0] * kernel[1], 0), kernel, 0 if draw.small else 1)
+
+
+@recipe("max_pool2d", suites=STANDARD, variants=nan_modes)
+def runs(draw: Draw) -> Case:
+    """Whole rows of a window hold nothing but NaN, or the value that a search might start from."""
+    return _as_windows(draw, special_runs(draw, 12), (3, 4))
 
 
 @recipe("max_pool2d", suites=STANDARD)
@@ -160,6 +203,17 @@ def every_divisor(draw: Draw) -> Case:
     sums = counts * averages + counts // 2 + np.resize([0, 0, 1, 1, -1, -1], channels) * (counts > 2)
     values = np.diff(sums, axis=0, prepend=0)
     return draw.case({"input": values[None, None]}, {"kernel": [1, longest], "pad": [0, 0, longest - 1, 0]})
+
+
+@recipe("avg_pool2d", suites=STANDARD, where=of_format("int16"))
+def large_divisors(draw: Draw) -> Case:
+    """Odd counts of up to 65,025, with sums just short of a tie. Only there does the reciprocal's last bit decide."""
+    side = 255
+    counts = side * np.arange(1, side + 1)[:, None]
+    average = draw.random.integer(INT16.max - 2000, INT16.max - 4)
+    columns = np.diff(counts * average + counts // 2, axis=0, prepend=0)
+    values = (columns + np.arange(side)[:, None, None]) // side
+    return draw.case({"input": values[None]}, {"kernel": [side, side], "pad": [0, 0, side - 1, 0]})
 
 
 def _fill_variants(slot: Slot) -> Variants:

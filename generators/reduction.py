@@ -111,6 +111,7 @@ def _axis_variants(slot: Slot) -> Variants:
     variants |= {f"length{length}": {"shape": (5, length, 2), "axis": 1} for length in (1, 33)}
     variants["each_place"] = {"shape": (PAST_8_BITS + 3, PAST_8_BITS), "axis": 1}
     if is_first(slot):
+        variants["long_and_wide"] = {"shape": (35, 67), "axis": 0}
         variants["many_lines"] = {"shape": (2, PAST_16_BITS), "axis": 0}
     # The error bounds grow with the length, so in a 16-bit float a longer line would test nothing.
     if slot.op not in ("reduce_sum", "reduce_product") or slot.format().bits == 32:
@@ -147,6 +148,32 @@ def distant_ties(draw: Draw) -> Case:
     for _ in range(2):
         lines[rows, draw.random.integers(0, length - 1, count)] = winners
     return draw.case({"input": lines}, {"axis": 1})
+
+
+@recipe("argmax", suites=STANDARD, where=is_first)
+def farthest_ties(draw: Draw) -> Case:
+    """The winner occurs again at every power of two from it, so whatever the size of a block, two blocks tie."""
+    lines = planted(draw, 1, PAST_16_BITS)
+    lines[0, draw.random.integer(3, 60) + np.append(0, 1 << np.arange(17))] = lines.max()
+    return draw.case({"input": lines}, {"axis": 1})
+
+
+def special_runs(draw: Draw, length: int) -> Array:
+    """For every ordered pair of special values, a line that is all the first but for the second, near its end."""
+    format = draw.format()
+    values = patterns.specials(format)
+    if isinstance(format, FloatFormat):
+        far = np.inf if format.has_infinity else format.max
+        values = np.array([np.nan, -far, format.min, -1, 0, format.max, far]).astype(format.dtype)
+    usual, other = patterns.every_pair(values, values)
+    places = draw.random.integers(length - 3, length - 1, (len(usual), 1))
+    return np.where(np.arange(length) == places, other[:, None], usual[:, None])
+
+
+@recipe(*SELECTING, suites=STANDARD, variants=nan_modes)
+def runs(draw: Draw) -> Case:
+    """Whole vectors hold nothing but NaN, or the value that a search might start from."""
+    return draw.case({"input": special_runs(draw, 67 if is_first(draw) else 19)}, {"axis": 1})
 
 
 @recipe("reduce_all", "reduce_any")

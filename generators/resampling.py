@@ -1,12 +1,14 @@
 """Recipes for RESIZE."""
 
+from typing import Any
+
 import numpy as np
 
 from refmodel.ops.case import Case
 from refmodel.vectors import patterns
 from refmodel.vectors.recipes import Draw, Slot, recipe
 
-from .common import Variants, crossed, is_first
+from .common import PAST_8_BITS, PAST_12_BITS, STANDARD, Variants, crossed, is_first, is_integer, numbered
 
 # Per axis: input size, scale numerator and denominator, offset, and the largest border wanted.
 GEOMETRIES = {
@@ -24,6 +26,15 @@ GEOMETRIES = {
     "wide_ties": ((48, 2046, 30690, 1023, 0), (5, 2046, 2046, 1023, 0)),
 }
 LONGEST = (16383, 2047, 2048, 0, 0)
+# The scales that networks use, which get kernels of their own when both axes have them.
+USUAL_SCALES = {
+    "same": (3, 2, 2, 0, 0),
+    "double": (3, 2, 1, 0, 1),
+    "double_half_pixel": (3, 4, 2, -1, 1),
+    "quadruple_half_pixel": (2, 8, 2, -3, 3),
+    "halve_half_pixel": (6, 2, 4, 1, -1),
+}
+MODES: Variants = {"bilinear": {"mode": "BILINEAR"}, "nearest": {"mode": "NEAREST_NEIGHBOR"}}
 
 
 def _variants(slot: Slot) -> Variants:
@@ -48,16 +59,20 @@ def _variants(slot: Slot) -> Variants:
             "bilinear": variants["half_pixel"] | {"mode": "BILINEAR"},
             "nearest": variants["ties"] | {"mode": "NEAREST_NEIGHBOR"},
         }
-    return crossed({"bilinear": {"mode": "BILINEAR"}, "nearest": {"mode": "NEAREST_NEIGHBOR"}}, variants)
+    return crossed(MODES, variants)
 
 
 @recipe("resize", variants=_variants)
-def sampling(draw: Draw, axes: tuple[tuple[int, int, int, int, int], ...]) -> Case:
+def sampling(
+    draw: Draw, axes: tuple[tuple[int, int, int, int, int], ...], outer: tuple[int, int] | None = None
+) -> Case:
+    """outer: the batch and the channels, where they are the point of the case."""
     # The border shrinks until the output has a whole size.
     border = [most - ((size - 1) * up - offset + most) % down for size, up, down, offset, most in axes]
     channels = 1 if LONGEST in axes else 2 if draw.small else draw.random.choice([3, 5, 9])
     channels = 19 if axes == GEOMETRIES["half_pixel"] and (is_first(draw) or not draw.small) else channels
     shape = (1 + (axes == GEOMETRIES["ties"]), axes[0][0], axes[1][0], channels)
+    shape = (outer[0], *shape[1:3], outer[1]) if outer else shape
     if draw.is_float():
         # The bound is a share of the largest input, so all are near it, wherever in the range that is.
         format = draw.float_format()
@@ -69,3 +84,40 @@ def sampling(draw: Draw, axes: tuple[tuple[int, int, int, int, int], ...]) -> Ca
         values = patterns.mixed(draw.random, draw.format(), shape)
     scale = [part for axis in axes for part in axis[1:3]]
     return draw.case({"input": values, "scale": scale, "offset": [axis[3] for axis in axes], "border": border})
+
+
+def _square_variants(slot: Slot) -> Variants:
+    variants: Variants = {name: {"axes": (axis, axis), "outer": (1, 4)} for name, axis in USUAL_SCALES.items()}
+    if not slot.is_float():
+        # The weight of a pixel that is hit exactly is the product of the numerators, and needs a 23rd bit.
+        variants["finest"] = {"axes": ((3, 2048, 1024, 0, 0), (2, 2048, 1023, 0, 2047))}
+    if slot.format().bits == 8:
+        few = ((1, 1, 1, 0, 0), (2, 2, 1, 0, 0))
+        variants |= {
+            "batches": {"axes": few, "outer": (PAST_8_BITS, 1)},
+            "channels": {"axes": few, "outer": (1, PAST_12_BITS)},
+        }
+    return variants
+
+
+@recipe(
+    "resize",
+    suites=STANDARD,
+    variants=lambda slot: crossed(MODES if slot.is_float() else {"": {}}, _square_variants(slot)),
+)
+def square(draw: Draw, **geometry: Any) -> Case:
+    return sampling(draw, **geometry)
+
+
+@recipe("resize", suites=STANDARD, where=is_integer, variants=numbered(8))
+def assorted(draw: Draw) -> Case:
+    """Numerators of every length, with positions on a pixel or one step short of it.
+
+    There a division by way of a reciprocal picks the wrong pixel, though only for some numerators.
+    """
+    random, axes = draw.random, []
+    for _ in range(2):
+        up = random.integer(32, 2048) >> random.integer(0, 4)
+        down = up * random.integer(1, 2) - random.choice((0, 0, 1))
+        axes.append((random.integer(9, 14), up, down, random.choice((0, 0, 1, up)), random.integer(0, up - 1)))
+    return sampling(draw, tuple(axes), (1, 1))

@@ -13,7 +13,7 @@ from refmodel.vectors import patterns
 from refmodel.vectors.randomness import Random
 from refmodel.vectors.recipes import Draw, Slot, recipe
 
-from .common import PAST_8_BITS, STANDARD, Variants, crossed, with_dynamic
+from .common import PAST_8_BITS, STANDARD, ZERO_POINT_PAIRS, Variants, crossed, with_dynamic, with_zero_points
 from .factoring import boundary_pairs
 
 MODES: Variants = {
@@ -239,3 +239,30 @@ def every_input(draw: Draw) -> Case:
     shift = 31 + bits - min(draw.format("output").bits, bits + 8)
     multiplier = draw.random.integer(2**30, 2**31 - 1)
     return draw.case({"input": patterns.all_values(draw.format()), "multiplier": [multiplier], "shift": [shift]})
+
+
+@recipe(
+    "rescale",
+    suites=STANDARD,
+    where=lambda slot: slot.format() == slot.format("output") == INT8,
+    variants=crossed(ZERO_POINT_PAIRS, {"": MODES["single32"], "unit_scale": MODES["single32"] | {"unit": True}}),
+)
+def zero_point_pairs(draw: Draw, used: tuple[int, int], unit: bool = False) -> Case:
+    multiplier, shift = (2**30, 30) if unit else (draw.random.integer(2**30, 2**31 - 1), 31)
+    case = draw.case({"input": patterns.all_values(INT8), "multiplier": [multiplier], "shift": [shift]})
+    return with_zero_points(draw, case, used)
+
+
+@recipe(
+    "rescale",
+    suites=STANDARD,
+    where=lambda slot: (slot.format(), slot.format("output")) == (INT32, INT8),
+    variants=crossed(
+        {name: MODES[name] | {"per_channel": True} for name in ("single32", "double32")},
+        {f"channels{count}": {"channels": count} for count in (1, 3, 32)},
+    ),
+)
+def layer(draw: Draw, channels: int) -> Case:
+    """As it follows a convolution: rank 4, where a vector may span several pixels' channels."""
+    case = rescale_case(draw, useful_shifts(draw, channels), np.full(channels, 3), 30)
+    return replace(case, inputs={**case.inputs, "input": case.inputs["input"].reshape(2, 3, 5, channels)})

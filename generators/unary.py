@@ -9,7 +9,19 @@ from refmodel.vectors import patterns
 from refmodel.vectors.patterns import edges, nearest, random_floats, specials, with_neighbours
 from refmodel.vectors.recipes import Draw, Slot, recipe
 
-from .common import Group, Variants, amount, crossed, from_groups, keeping_first, nan_modes, turn, with_dynamic
+from .common import (
+    STANDARD,
+    Group,
+    Variants,
+    amount,
+    crossed,
+    from_groups,
+    keeping_first,
+    nan_modes,
+    of_format,
+    turn,
+    with_dynamic,
+)
 
 FUNCTIONS = ("ceil", "floor", "reciprocal", "rsqrt", "erf", "exp", "log", "sigmoid", "tanh", "sin", "cos")
 LOG_OF_TWO = 0.6931471805599453
@@ -78,6 +90,14 @@ def domain(draw: Draw) -> Case:
     return _with_all_specials(draw, groups, 160 if draw.op in FUNCTIONS else 48)
 
 
+@recipe("ceil", "floor", suites=STANDARD, where=of_format("fp32"), repeat=False)
+def each_fraction_bit(draw: Draw) -> Case:
+    """Each bit as the only one below the point, and carries of each length above it, wherever the point is."""
+    format = draw.float_format()
+    fields = format.bias + np.arange(format.fraction_bits + 1)
+    return from_groups(draw, [[patterns.cross_exponents(fields, patterns.significands(format.fraction_bits), format)]])
+
+
 def _with_all_specials(draw: Draw, groups: list[Array], few: int, **inputs: object) -> Case:
     """The first group is kept whole, even in `smoke`."""
     return from_groups(draw, keeping_first(draw, [[each] for each in groups], few), few, None, **inputs)
@@ -86,9 +106,8 @@ def _with_all_specials(draw: Draw, groups: list[Array], few: int, **inputs: obje
 def _negate_variants(slot: Slot) -> Variants:
     if slot.format() != INT8:
         return {"": {}}
-    pairs = (
-        [(-128, -77), (37, 90)] if slot.small else [(0, 0), (127, 127), (-128, -128), (-128, 127), (85, -86), (-43, 42)]
-    )
+    every = [(0, 0), (0, 21), (-19, 0), (127, 127), (-128, -128), (-128, 127), (85, -86), (-43, 42)]
+    pairs = [(-128, -77), (37, 90)] if slot.small else every
     return with_dynamic(slot, {f"zp{a}_{b}".replace("-", "m"): {"input1_zp": a, "output_zp": b} for a, b in pairs})
 
 
@@ -103,7 +122,9 @@ def _clamp_variants(slot: Slot) -> Variants:
     kinds = ("around_zero", "positive", "negative", "point", "widest", "from_zero", "to_zero")
     every = {kind: {"kind": kind} for kind in kinds}
     if not slot.small:
-        return crossed(every, nan_modes(slot))
+        # These limits are activations with names, which a device may treat apart.
+        named: Variants = {kind: {"kind": kind} for kind in ("relu", "relu6", "unit", "signed_unit", "no_lower")}
+        return crossed(every, nan_modes(slot)) | named
     # The type combinations share out the other kinds.
     others = [kinds[1:3], kinds[4:5]][turn(slot) % 2]
     return crossed({kinds[0]: every[kinds[0]]}, nan_modes(slot)) | {kind: every[kind] for kind in others}
@@ -128,6 +149,11 @@ def limits(draw: Draw, kind: str) -> Case:
         "widest": widest,
         "from_zero": (0, large),
         "to_zero": (-small, 0),
+        "relu": (0, format.max),
+        "relu6": (0, 6),
+        "unit": (0, 1),
+        "signed_unit": (-1, 1),
+        "no_lower": (format.min, large),
     }[kind]
     ends = nearest([low, high], format)
     flipped = patterns.with_bit_flipped(ends[:, None], np.arange(format.bits), format).reshape(-1)
