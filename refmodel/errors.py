@@ -38,8 +38,9 @@ class Unsupported(RefmodelError):
 
 def unknown(kind: str, value: object, choices: Collection[str]) -> str:
     """Word the message for a name that is not among the choices."""
-    close = get_close_matches(str(value).lower(), choices, n=1)
-    hint = f"; did you mean {close[0]!r}?" if close else "."
+    spellings = {choice.lower(): choice for choice in choices}
+    close = get_close_matches(str(value).lower(), spellings, n=1)
+    hint = f"; did you mean {spellings[close[0]]!r}?" if close else "."
     listing = f" Choose from: {', '.join(choices)}" if 0 < len(choices) <= 24 else ""
     return f"unknown {kind} {value!r}{hint}{listing}"
 

@@ -9,20 +9,28 @@ from .ops.case import Case
 from .target import Selector
 from .target.reading import check_operators
 from .tosa.exporting import export_tests
-from .tosa.folders import find_tests, read_tree
+from .tosa.folders import DESCRIPTION, find_tests, read_tree
 from .vectors.exporting import FORMATS, ExportSummary, export_cases
 from .vectors.reading import is_stored_set, read_set
 from .vectors.vector_set import VectorSet
+from .vectors.writing import MANIFEST
 
 
 def open_set(folder: str | os.PathLike[str]) -> VectorSet:
-    """Open one of our sets, or a tree of Arm's test folders."""
+    """Open one of our sets, or a tree of Arm's test folders. The path of a manifest stands for its folder."""
     path = Path(folder)
+    if path.name in (MANIFEST, DESCRIPTION) and path.is_file():
+        path = path.parent
     if is_stored_set(path):
         return read_set(path)
     if tests := find_tests(path):
         return read_tree(path, tests)
-    reason = "it has neither a manifest.json nor any of Arm's tests (desc.json)" if path.is_dir() else "no such folder"
+    if not path.is_dir():
+        reason = "it is a file, not a folder" if path.exists() else "no such folder"
+    elif whole := next((each for each in path.absolute().parents[:2] if is_stored_set(each)), None):
+        reason = f"it is a part of {whole}; name that, and select cases with --op or --case"
+    else:
+        reason = "it has neither a manifest.json nor any of Arm's tests (desc.json)"
     raise BadFile(f"{folder} is not a vector set: {reason}")
 
 

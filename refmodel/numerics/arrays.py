@@ -15,12 +15,14 @@ BLOCK_ELEMENTS = 1 << 15
 
 
 def as_array(values: ArrayLike) -> Array:
-    """`np.asarray`, which alone would round a list that mixes small integers with ones past int64 to floats."""
+    """`np.asarray`, which alone would round a list's wide integers where it has floats or ones past int64 too."""
     array = np.asarray(values)
-    if isinstance(values, list | tuple) and array.dtype == np.float64 and np.any(array >= 2.0**63):
+    if isinstance(values, list | tuple) and array.dtype == np.float64 and np.any(np.abs(array) >= 2.0**53):
         exact = np.asarray(values, dtype=object)
         if all(isinstance(value, int) for value in exact.flat):
             return exact.astype(np.uint64) if exact.min() >= 0 else exact
+        if any(isinstance(value, int) and float(value) != value for value in exact.flat):
+            return exact
     return array
 
 

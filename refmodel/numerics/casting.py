@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import lru_cache
+from numbers import Rational
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -23,9 +24,9 @@ TABLE_THRESHOLD = 1 << 17
 def cast(
     x: ArrayLike,
     format: FormatLike,
-    *,
     rounding: str = "nearest_even",
     overflow: str | None = None,
+    *,
     subnormals: str = "keep",
     source: FormatLike | None = None,
     random_bits: ArrayLike | None = None,
@@ -254,6 +255,8 @@ def _table(conversion: _Conversion, dtype: np.dtype[np.generic]) -> Array:
 
 def _with_format(values: ArrayLike, source: FormatLike | None) -> tuple[Array, Format]:
     array = as_array(values)
+    if array.dtype.kind == "O" and all(isinstance(value, Rational | float) for value in array.flat):
+        array = _exact_floats(array)
     if array.dtype.kind in "OSUcMm":
         raise BadArgument(f"cast takes real numbers of up to 64 bits, not {array.dtype}")
     held = get_format(array.dtype)
@@ -261,7 +264,20 @@ def _with_format(values: ArrayLike, source: FormatLike | None) -> tuple[Array, F
     origin = held if source is None else get_format(source)
     if isinstance(origin, FloatFormat) != isinstance(held, FloatFormat):
         raise BadArgument(f"an array of {array.dtype} cannot hold {origin.name}")
+    if isinstance(origin, IntegerFormat) and source is not None and array.size:
+        # Unsigned bit patterns of a signed format would otherwise be read as large positive numbers.
+        outside = [int(end) for end in (array.min(), array.max()) if not origin.min <= int(end) <= origin.max]
+        if outside:
+            raise BadArgument(f"raw values of {origin.name} lie in {origin.min}..{origin.max}, not {outside[0]}")
     return array, origin
+
+
+def _exact_floats(numbers: Array) -> Array:
+    """Python numbers that no integer type holds, such as 2**100. Rounding them to float64 first would round twice."""
+    for value in numbers.flat:
+        if not isinstance(value, float) and (abs(value) > FP64.max or float(value) != value):
+            raise BadArgument(f"{value} is not exact in float64, and no integer type holds all of the values")
+    return numbers.astype(np.float64)
 
 
 def _overflow_mode(overflow: str | None, target: Format) -> str:

@@ -87,9 +87,9 @@ def from_ordinal(places: Array, format: Format) -> Array:
     return decode(magnitude | ((places < 0).astype(np.uint64) << np.uint64(format.bits - 1)), format)
 
 
-def describe(value: ArrayLike, format: Format) -> str:
+def describe(value: ArrayLike, format: FormatLike) -> str:
     """One element in decimal and hex, such as `1.5 (0x3e00)`."""
-    array = np.asarray(value)
+    array, format = np.asarray(value), get_format(format)
     if isinstance(format, BoolFormat):
         return str(bool(array))
     number = widen(array).item()

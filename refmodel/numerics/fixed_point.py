@@ -69,17 +69,17 @@ class FixedPoint:
         return cast(_raw(values, format).astype(format.dtype), FP32 if narrow else FP64, source=format)
 
     def add(
-        self, first: ArrayLike, second: ArrayLike, other: FormatLike | None = None, result: FormatLike | None = None
+        self, first: ArrayLike, second: ArrayLike, other: "FixedLike | None" = None, result: "FixedLike | None" = None
     ) -> Array:
         return self._sum(np.add, first, second, *self._formats(other, result))
 
     def subtract(
-        self, first: ArrayLike, second: ArrayLike, other: FormatLike | None = None, result: FormatLike | None = None
+        self, first: ArrayLike, second: ArrayLike, other: "FixedLike | None" = None, result: "FixedLike | None" = None
     ) -> Array:
         return self._sum(np.subtract, first, second, *self._formats(other, result))
 
     def multiply(
-        self, first: ArrayLike, second: ArrayLike, other: FormatLike | None = None, result: FormatLike | None = None
+        self, first: ArrayLike, second: ArrayLike, other: "FixedLike | None" = None, result: "FixedLike | None" = None
     ) -> Array:
         left, right, output = self._formats(other, result)
         dropped = self.dropped_product_bits
@@ -97,7 +97,7 @@ class FixedPoint:
         return np.asarray(product.astype(output.dtype) << dropped)
 
     def divide(
-        self, first: ArrayLike, second: ArrayLike, other: FormatLike | None = None, result: FormatLike | None = None
+        self, first: ArrayLike, second: ArrayLike, other: "FixedLike | None" = None, result: "FixedLike | None" = None
     ) -> Array:
         left, right, output = self._formats(other, result)
         rounding, divisor = self.division_rounding, _raw(second, right)
@@ -130,18 +130,18 @@ class FixedPoint:
             distances,
         )
 
-    def resize(self, values: ArrayLike, result: FormatLike) -> Array:
+    def resize(self, values: ArrayLike, result: "FixedLike") -> Array:
         """The same values at another width, position or sign."""
         format = get_integer_format(self.format)
         raw = _raw(values, format).astype(format.dtype)
-        return cast(raw, get_integer_format(result), source=format, rounding=self.rounding, overflow=self.overflow)
+        return cast(raw, _format_of(result), source=format, rounding=self.rounding, overflow=self.overflow)
 
     def _formats(
-        self, other: FormatLike | None, result: FormatLike | None
+        self, other: "FixedLike | None", result: "FixedLike | None"
     ) -> tuple[IntegerFormat, IntegerFormat, IntegerFormat]:
-        left, right = get_integer_format(self.format), get_integer_format(self.format if other is None else other)
+        left, right = get_integer_format(self.format), _format_of(self if other is None else other)
         coarser = min(left, right, key=lambda format: format.fraction_bits)
-        return left, right, coarser if result is None else get_integer_format(result)
+        return left, right, coarser if result is None else _format_of(result)
 
     def _sum(
         self,
@@ -163,6 +163,8 @@ class FixedPoint:
         width = 1 + max(each.bits + finest - each.fraction_bits for each in (left, right))
         return _exactly(exact, width, output, self.overflow, _raw(first, left), _raw(second, right))
 
+
+FixedLike = FixedPoint | FormatLike
 
 Q7, Q15, Q31 = (
     FixedPoint(
@@ -197,6 +199,10 @@ def _acl(width: int, position: int) -> FixedPoint:
         operand_rounding="down",
         source="ACL arm_compute/core/FixedPoint.inl",
     )
+
+
+def _format_of(format: FixedLike) -> IntegerFormat:
+    return get_integer_format(format.format if isinstance(format, FixedPoint) else format)
 
 
 def _raw(values: ArrayLike, format: IntegerFormat) -> Array:

@@ -262,11 +262,18 @@ def mma(
 ) -> Array:
     """`a @ b + c` as `unit` computes it, for stacks of matrices that broadcast. Nothing is rounded on the way in.
 
-    format: of the operands, where their arrays cannot say it. A preset reads fp32 as tf32, dropping 13 bits.
+    format: of the operands, where their arrays cannot say it. A preset reads fp32 as tf32, dropping 13 bits,
+        and Python lists in the format of the other operand, or else as fp16.
     result: the format of the sum, for a preset: "fp32" (the default) or "fp16".
     """
     summation = get_summation(unit)
-    (left, a_format), (right, b_format) = _typed(a, format, "a"), _typed(b, format, "b")
+    implied = None
+    if isinstance(summation, Preset):
+        implied = next((each.dtype for each in (a, b) if isinstance(each, np.ndarray)), "fp16")
+    (left, a_format), (right, b_format) = (
+        _typed(values, implied if format is None and isinstance(values, list | tuple) else format, name)
+        for name, values in (("a", a), ("b", b))
+    )
     if isinstance(summation, Preset):
         summation = summation.mode(a_format, b_format, result or FP32)
     if not isinstance(summation, Accumulator | MatrixUnit):

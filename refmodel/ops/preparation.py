@@ -14,7 +14,7 @@ from ..numerics.arithmetic import TOSA, Arithmetic
 from ..numerics.arrays import Array, Shape, as_array
 from ..numerics.casting import cast, representable
 from ..numerics.formats import FloatFormat, Format, IntegerFormat, get_format
-from .arguments import REQUIRED, Attribute, Input
+from .arguments import REQUIRED, Attribute, Input, Output
 from .call import LEVELS, Call, error_if, require, require_within
 from .case import Case, flatten
 from .registry import Operator, get_operator, operators
@@ -98,7 +98,8 @@ def bind(operator: Operator, case: Case, arithmetic: Arithmetic | None = None) -
             items = flatten({name: tuple(value)}).items()
             inputs[name] = tuple(as_tensor(item, call.format(key), key) for key, item in items)
         else:
-            inputs[name] = as_tensor(value, formats[name], name, name in unsigned)
+            held = _rounded(value, formats[name]) if argument.constant else value
+            inputs[name] = as_tensor(held, formats[name], name, name in unsigned)
             if not isinstance(value, np.ndarray) and (argument.single or argument.rank == 1):
                 inputs[name] = np.atleast_1d(inputs[name])
     return replace(call, inputs=inputs)
@@ -129,8 +130,17 @@ def as_tensor(value: Any, format: Format, name: str, unsigned: bool = False) -> 
         converted = array.astype(format.dtype, copy=False)
     else:
         fits, converted = bool(representable(array, format).all()), cast(array, format)
-    error_if(not fits, "input_values", f"{name} has values that {format.name} cannot hold")
+    hint = "; round them with refmodel.cast first" if isinstance(format, FloatFormat) else ""
+    error_if(not fits, "input_values", f"{name} has values that {format.name} cannot hold{hint}")
     return converted
+
+
+def _rounded(value: Any, format: Format) -> Any:
+    """Python floats for a scale or a padding value, rounded so that 0.1 can be written as such. Overflows stay."""
+    items = value if isinstance(value, list | tuple) else [value]
+    if not isinstance(format, FloatFormat) or not all(type(item) in (int, float) for item in items):
+        return value
+    return cast(value, format) if all(abs(item) <= format.max for item in items) else value
 
 
 def _check_names(kind: str, operator: Operator, given: Mapping[str, Any], defaults: dict[str, Any]) -> None:
@@ -152,7 +162,8 @@ def _formats(operator: Operator, case: Case, attrs: dict[str, Any]) -> dict[str,
     if not fitting:
         asked = {**dtypes, **({"acc_type": attrs["acc_type"]} if attrs.get("acc_type") else {})}
         offered = dict.fromkeys(type_label(each.types, operator) for each in operator.signatures)
-        raise InvalidCase(f"{case.op} is not defined for {asked}; it takes {', '.join(offered)}", "data_types")
+        hint = _format_hint(operator, dtypes, attrs)
+        raise InvalidCase(f"{case.op} is not defined for {asked}{hint}; it takes {', '.join(offered)}", "data_types")
     types = dict(fitting[-1].types)
     if "acc_type" in types:
         attrs["acc_type"] = types.pop("acc_type")
@@ -160,7 +171,11 @@ def _formats(operator: Operator, case: Case, attrs: dict[str, Any]) -> dict[str,
     open_names += [each.name for each in operator.inputs if each.name not in types | dtypes and not each.is_list]
     if open_names:
         wanted = next((name for name in open_names if name.startswith("output") and "zp" not in name), open_names[0])
-        raise InvalidCase(f"{case.op} needs the format of {wanted!r}; give it in dtypes", "data_types")
+        # Where even the first input is open, it was given as Python numbers, and the output follows from it.
+        first = next((each.name for each in operator.inputs[:1] if each.name in open_names), None)
+        reason = ", which Python numbers do not say; give it in dtypes, or give an array"
+        message = f"{first!r}{reason}" if first else f"{wanted!r}; give it in dtypes"
+        raise InvalidCase(f"{case.op} needs the format of {message}", "data_types")
     for argument in operator.inputs:
         if argument.dtype:
             needed = derived_dtype(argument, attrs)
@@ -170,6 +185,19 @@ def _formats(operator: Operator, case: Case, attrs: dict[str, Any]) -> dict[str,
         return {name: get_format(format) for name, format in (dtypes | types).items() if name != "acc_type"}
     except BadArgument as error:
         raise InvalidCase(str(error), "data_types") from None
+
+
+def _format_hint(operator: Operator, dtypes: Mapping[str, str], attrs: Mapping[str, Any]) -> str:
+    """Why no signature fits, where the reason is that the operator's integers are signless."""
+    unsigned = [name for name, format in dtypes.items() if format.startswith("uint")]
+    signed = {name: format.removeprefix("u") if name in unsigned else format for name, format in dtypes.items()}
+    if not unsigned or not find_signatures(operator, signed, attrs):
+        return ""
+    arguments: tuple[Input | Output, ...] = (*operator.inputs, *operator.outputs)
+    flags = {each.unsigned_if for each in arguments if each.name in unsigned and each.unsigned_if}
+    if flags:
+        return f" without {' and '.join(f'{flag}=True' for flag in sorted(flags))}"
+    return " (its integers are signless: view the bits as the signed type)"
 
 
 def _attribute(attribute: Attribute, value: Any) -> Any:

@@ -1,6 +1,6 @@
 """Judging a device's outputs for a case."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import cache
 from typing import cast
@@ -38,7 +38,7 @@ class Undecided(RefmodelError):
 def verify(
     case: Case, outputs: object, policy: Policy | str | None = None, arithmetic: Arithmetic | None = None
 ) -> Verdict:
-    """Judge a device's outputs: a mapping by name or, for an operator with one output, just the array."""
+    """Judge a device's outputs: a mapping by name, the arrays in the operator's order, or the one array."""
     return judge_outputs(case, outputs, await_outputs(case, policy, arithmetic)(outputs))
 
 
@@ -96,7 +96,8 @@ def judge_outputs(case: Case, outputs: object, expectations: Mapping[str, Expect
     subject = case.id or case.op
     given = named_outputs(case, outputs, expectations)
     if given.keys() != expectations.keys():
-        got = "nothing" if outputs is None else list(given) or f"a {type(outputs).__name__}"
+        length = f" of {len(outputs)}" if isinstance(outputs, Mapping | tuple | list) else ""
+        got = "nothing" if outputs is None else list(given) or f"a {type(outputs).__name__}{length}"
         problem = f"wrong output names: expected {list(expectations)}, got {got}"
         return Verdict(subject, (OutputVerdict("outputs", "", problem),))
     prepared = cache(lambda: prepare(case))
@@ -126,16 +127,18 @@ def _in_doubt(verdict: OutputVerdict, expectation: Expectation) -> bool:
 
 def named_outputs(case: Case, outputs: object, expectations: Mapping[str, Expectation]) -> dict[str, Array]:
     """A device's return value by flattened output name, with signless integers read as the operator means them."""
+    operator = operators().get(case.op)
     if isinstance(outputs, Mapping):
         listed = {name.rpartition(".")[0] for name in expectations}
         given = flatten(
             {name: tuple(each) if name in listed and isinstance(each, list) else each for name, each in outputs.items()}
         )
-    elif len(expectations) == 1 and hasattr(outputs, "__array__"):
+    elif isinstance(outputs, tuple | list) and (ordered := _in_order(operator, outputs, expectations)):
+        given = ordered
+    elif len(expectations) == 1 and (hasattr(outputs, "__array__") or isinstance(outputs, list)):
         given = dict.fromkeys(expectations, cast(Array, outputs))
     else:
         return {}
-    operator = operators().get(case.op)
     unsigned = unsigned_arguments(operator, case.attrs) if operator else set()
     if operator and operator.expectations:  # it is an operator inside that reads them as unsigned
         unsigned = {name for name, each in expectations.items() if each.expected.dtype.kind == "u"}
@@ -143,6 +146,26 @@ def named_outputs(case: Case, outputs: object, expectations: Mapping[str, Expect
         if isinstance(given[name], np.ndarray) and given[name].dtype.kind == "i":
             given[name] = given[name].view(given[name].dtype.str.replace("i", "u"))
     return given
+
+
+def _in_order(
+    operator: Operator | None, outputs: Sequence[object], expectations: Mapping[str, Expectation]
+) -> dict[str, Array]:
+    """Name arrays by position, as `refmodel.ops` and most runtimes return them. Empty if they are not the outputs."""
+    # The operator gives the order, since a manifest's is arbitrary. A graph declares no outputs, so it needs names.
+    names = [
+        name
+        for output in (operator.outputs if operator else ())
+        for name in (output.name, *(f"{output.name}.{position}" for position in range(len(expectations))))
+        if name in expectations
+    ]
+    outputs = [array for each in outputs for array in (each if isinstance(each, tuple) else (each,))]
+    if len(names) != len(outputs) or not all(hasattr(each, "__array__") for each in outputs):
+        return {}
+    is_one_row = len(names) == 1 and getattr(outputs[0], "shape", None) == expectations[names[0]].shape[1:]
+    if is_one_row and isinstance(outputs, list) and expectations[names[0]].shape[:1] == (1,):
+        return {}
+    return dict(zip(names, cast(Sequence[Array], outputs), strict=True))
 
 
 def elementwise_operands(call: Call, index: tuple[int, ...]) -> dict[str, Array]:

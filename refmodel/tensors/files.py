@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ..errors import BadArgument, check_choice
 from ..limits import check_limit
@@ -13,6 +14,7 @@ from ..numerics.formats import Format, FormatLike, get_format
 from .hex_text import hex_bytes, read_hex
 from .npy import npy_bytes, read_header, read_npy_as, write_bytes
 from .opening import PathLike, SizeMismatch, open_for_reading, size_of
+from .tensor import Tensor
 from .words import PACKING_HINT, Layout, Packing, pack, shape_for, unpack
 
 KINDS = ("npy", "hex", "bin")
@@ -33,7 +35,7 @@ def kind_of(path: PathLike, kind: str | None = None) -> str:
 def read_tensor(
     path: PathLike,
     format: FormatLike | None = None,
-    shape: Shape | None = None,
+    shape: Shape | int | None = None,
     *,
     packing: Packing = UNPACKED,
     kind: str | None = None,
@@ -48,7 +50,7 @@ def read_tensor(
     signless: a `.npy` integer of the same width and the other sign is read as bit patterns.
     """
     record = format_of(path, kind) if format is None else get_format(format)
-    shape = None if shape is None else tuple(shape)
+    shape = None if shape is None else (shape,) if isinstance(shape, int) else tuple(shape)
     with open_for_reading(path) as file:
         kind = kind_of(path, kind)
         if kind == "npy":
@@ -77,10 +79,11 @@ def tensor_bytes(values: Array, format: Format, kind: str, packing: Packing = UN
 
 
 def write_tensor(
-    path: PathLike, values: Array, format: FormatLike, *, packing: Packing = UNPACKED, kind: str | None = None
+    path: PathLike, values: ArrayLike, format: FormatLike, *, packing: Packing = UNPACKED, kind: str | None = None
 ) -> None:
-    """Write an array that has its format's array type, such as `refmodel.cast` gives."""
+    """Write an array that has its format's array type, such as `refmodel.cast` gives, or Python numbers that fit."""
     record = get_format(format)
+    values = np.asarray(values if hasattr(values, "__array__") else Tensor(values, record))
     if values.dtype != record.dtype:
         raise BadArgument(f"{record.name} is held as {record.dtype.name}, not {values.dtype.name}; cast it first")
     write_bytes(path, tensor_bytes(values, record, kind_of(path, kind), packing))

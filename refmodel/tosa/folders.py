@@ -54,7 +54,8 @@ class TestFolder:
 
 def run_test(folder: str | os.PathLike[str], arithmetic: Arithmetic | None = None) -> dict[str, Array]:
     """Run one of Arm's test folders, and give its outputs by tensor name. An invalid test raises `InvalidCase`."""
-    test = open_test(Path(folder))
+    path = Path(folder)
+    test = open_test(path.parent if path.name == DESCRIPTION else path)
     outputs = flatten(evaluate(test.case, arithmetic))
     return {tensor: outputs[name] for name, tensor in test.outputs.items()}
 

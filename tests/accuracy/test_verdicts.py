@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from number_arrays import array_of, from_codes
 
-from refmodel import Case, verify
+from refmodel import Case, evaluate, verify
 
 TINY, NORMAL = 2.0**-20, 2.0**-14  # in fp16
 SUM = Case("add", {"input1": np.int32([[1, 2, 3], [4, 5, 6]]), "input2": np.int32([[10, 20, 30]])}, id="my-sum")
@@ -142,7 +142,9 @@ def test_a_pass_says_so_and_how_much_of_the_bound_was_used():
         ({"output": TOTALS, "extra": TOTALS}, "wrong output names"),
         ({}, "wrong output names"),
         (None, "got nothing"),
-        ((TOTALS,), "got a tuple"),
+        ((TOTALS, TOTALS), "got a tuple of 2"),
+        ([TOTALS.T], "wrong shape"),
+        (TOTALS.tolist(), "wrong type: expected int32, got int64"),
     ],
     ids=lambda each: each if isinstance(each, str) else "",
 )
@@ -184,6 +186,23 @@ def test_each_of_several_outputs_is_judged():
     assert [each.ok for each in verdict.outputs] == [True, False]
     assert not verdict.ok
     assert "wrong output names" in str(verify(case, real))
+    assert verify(case, (real, zeros)).ok
+    assert not verify(case, [zeros, real]).ok
+
+
+def test_a_list_output_may_come_whole_or_item_by_item():
+    formats = {"input_format": "RGB888", "output_format": "IYUV"}
+    case = Case("color_convert", {"input": (np.full((2, 2, 3), (255, 0, 0), np.uint8),)}, formats)
+    planes = evaluate(case)["output"]
+    assert verify(case, planes).ok
+    assert verify(case, [planes]).ok
+    assert not verify(case, planes[:2]).ok
+
+
+def test_one_output_may_come_in_a_list_or_as_its_rows():
+    for totals in (TOTALS, TOTALS[:1], TOTALS[0, :1]):
+        case = Case("identity", {"input1": totals})
+        assert all(verify(case, given).ok for given in ((totals,), [totals], list(totals)))
 
 
 @pytest.mark.parametrize("policy", [None, "absolute:5:0.9"])

@@ -322,7 +322,12 @@ def test_representable(source):
         (1, "fp16", {"source": "bf16"}, "cannot hold"),
         (1j, "fp16", {}, "real numbers"),
         ("1", "fp16", {}, "real numbers"),
-        (2**64, "fp16", {}, "up to 64 bits"),
+        (None, "fp16", {}, "real numbers"),
+        (2**64 + 1, "fp16", {}, "not exact in float64"),
+        (2**1024, "fp16", {}, "not exact in float64"),
+        ([-(2**53) - 1, 0.5], "int64", {}, "not exact in float64"),
+        (np.uint16([0xC000]), "fp32", {"source": "fixed16.15"}, "lie in -32768..32767, not 49152"),
+        (np.int8([3, -9]), "fp32", {"source": "int4"}, "lie in -8..7, not -9"),
         (1.0, "fp16", {"rounding": "stochastic"}, "needs random_bits"),
         (1.0, "fp16", {"rounding": "stochastic", "random_bits": 3}, "random_width"),
         (1.0, "fp16", {"rounding": "stochastic", "random_bits": 0.5, "random_width": 4}, "unsigned integer"),
@@ -334,3 +339,8 @@ def test_representable(source):
 def test_refusals(values, format, options, words):
     with pytest.raises(BadArgument, match=words):
         cast(values, format, **options)
+
+
+def test_python_numbers_past_64_bits_are_taken_where_they_are_exact():
+    assert cast([2**100 + 2**90, 0.5, -1], "bf16", "up").tolist() == [2**100 + 2**93, 0.5, -1]
+    assert cast(2**200, "int8", "down", "saturate") == 127

@@ -112,3 +112,8 @@ def test_refusals():
     for call in (lambda: qs8(7), lambda: Q7.add(128, 0), lambda: Q7.add(0.5, 0), lambda: Q7.shift(1, 10**9)):
         with pytest.raises(BadArgument):
             call()
+
+
+def test_a_preset_stands_for_its_format():
+    assert Q15.resize(16384, Q7) == 64
+    assert Q15.multiply(16384, 64, other=Q7, result=Q31) == 2**29

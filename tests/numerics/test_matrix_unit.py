@@ -204,3 +204,10 @@ def test_an_accumulator_reads_as_its_fields():
     arithmetic = Arithmetic(accumulator={"format": "int24", "overflow": "saturate"})
     assert str(arithmetic).startswith("accumulator=(format=int24, ")
     assert "overflow=saturate" in str(arithmetic)
+
+
+def test_lists_take_the_format_of_the_other_operand_or_fp16():
+    assert mma([[1, 2]], [[3], [4.5]], [[5]], unit="v100") == 17
+    assert mma(cast([[1, 2]], "bf16"), [[2.0**100], [0]], unit="h100") == 2.0**100
+    with pytest.raises(BadArgument, match="fp16 cannot hold"):
+        mma([[0.1]], [[1]], unit="h100")

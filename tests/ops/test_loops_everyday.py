@@ -101,3 +101,31 @@ def test_mistakes():
         ops.cast(ROW)
     with pytest.raises(Unpredictable, match="int4"):
         ops.conv2d(IMAGE, -8 * ONES, dtypes={"weight": "int4"})
+
+
+def test_python_floats_are_rounded_for_constants_alone():
+    values = np.float32([0.25, 1])
+    assert ops.quantize(values, 0.1, dtype="int8").tolist() == refmodel.quantize(values, 0.1).tolist()
+    assert ops.dequantize(np.int8([1, 1]), [0.1, 0.3], [0, 0], axis=0).tolist() == np.float32([0.1, 0.3]).tolist()
+    assert ops.pad(np.float16([1]), [1, 0], 0.1)[0] == np.float16(0.1)
+    for padding_value in (1e6, [1e6]):
+        with pytest.raises(InvalidCase, match="fp16 cannot hold"):
+            ops.pad(np.float16([1]), [1, 0], padding_value)
+    with pytest.raises(InvalidCase, match="cast first"):
+        ops.add(values, [0.1, 0.1])
+
+
+@pytest.mark.parametrize(
+    ("call", "words"),
+    [
+        (lambda: ops.add([1, 2], [3, 4]), "format of 'input1', which Python numbers do not say"),
+        (lambda: ops.cast([1, 2], "int8"), "format of 'input', which Python numbers do not say"),
+        (lambda: ops.rescale(np.uint8([200]), 2**30, 30, dtype="int16"), "without input_unsigned=True"),
+        (lambda: ops.rescale(np.int8([1]), 2**30, 30, dtype="uint8"), "without output_unsigned=True"),
+        (lambda: ops.bitwise_not(np.uint8([1])), "integers are signless"),
+        (lambda: ops.clamp(np.float32([1]), 0, 1, nan_mode="ignore"), "did you mean 'IGNORE'"),
+    ],
+)
+def test_a_mistake_is_told_how_to_mend(call, words):
+    with pytest.raises(InvalidCase, match=words):
+        call()

@@ -115,3 +115,10 @@ def test_a_wrong_raw_file_is_refused(tmp_path, data, format, shape, error, messa
 def test_a_packing_that_makes_no_sense_is_refused(settings):
     with pytest.raises(BadArgument):
         Packing(**settings)
+
+
+def test_python_numbers_are_written_if_they_fit(tmp_path):
+    write_tensor(tmp_path / "a.hex", [1.5, -2], "bf16")
+    assert read_tensor(tmp_path / "a.hex", "bf16", 2).tolist() == [1.5, -2]
+    with pytest.raises(ValueError, match="cannot hold"):
+        write_tensor(tmp_path / "a.hex", [300], "int8")

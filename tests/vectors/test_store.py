@@ -167,3 +167,12 @@ def test_an_index_larger_than_memory_is_refused(stored, arguments):
     finished = subprocess.run(command, cwd=stored.parent, env=environment, capture_output=True, text=True)
     assert finished.returncode == 2
     assert "does not fit in memory" in finished.stderr
+
+
+def test_a_path_inside_a_set_leads_to_the_set(stored):
+    assert [case.id for case in load_vectors(stored / "manifest.json")] == [case.id for case in load_vectors(stored)]
+    array = next(stored.rglob("*.npy"))
+    with pytest.raises(BadFile, match="it is a file"):
+        load_vectors(array)
+    with pytest.raises(BadFile, match="it is a part of"):
+        load_vectors(array.parent)

@@ -25,6 +25,7 @@ from ...sets import open_set
 from ...tensors.files import format_of, read_tensor
 from ...tensors.words import Packing
 from ...vectors.handoff import written_arguments
+from ...vectors.writing import MANIFEST
 from .. import options, tensor_options
 
 
@@ -47,7 +48,7 @@ def command(
     """Print a tensor or a case, in decimal and hex."""
     options.apply_settings(load, limit)
     window = range(start, sys.maxsize if everything else start + count)
-    if path.is_dir() or case is not None:
+    if path.is_dir() or path.name == MANIFEST or case is not None:
         lines = _set_lines(path, case, window)
     else:
         record = get_format(format) if format else format_of(path, kind)
