@@ -25,7 +25,7 @@ SHAPES = [
     (5, 4, 4),
 ]
 # With those above, every length that level 8K allows. The longest are slow, so `standard` has each on one axis.
-SPARSE_SHAPES = [(3, 32, 16), (1, 32, 32), (2, 128, 2), (2, 256, 2), (64, 1, 64), (2, 2, 128), (2, 2, 256)]
+SPARSE_SHAPES = [(3, 32, 16), (2, 128, 2), (2, 256, 2), (64, 1, 64), (2, 2, 128), (2, 2, 256)]
 SPARSE_SHAPES += [(1, 1, 1024), (1, 1024, 1), (1, 1, 2048), (1, 2048, 1), (1, 4096, 1), (1, 1, 8192)]
 DEEP_SHAPES = [(1, 1, 4096), (1, 8192, 1)]
 
@@ -53,9 +53,10 @@ def spectrum(draw: Draw, shape: Shape, spoiled: bool = False) -> Case:
 
 
 def _sparse_variants(slot: Slot) -> Variants:
-    """The two directions take turns."""
+    """The two directions take turns, but both have a plane that is long on both axes."""
     directions = list(_directions(slot).values())
-    return {
+    square: Variants = {"1x32x32": {"shape": (1, 32, 32), "local_bound": True}}
+    return crossed(_directions(slot), square) | {
         "x".join(map(str, shape)): {"shape": shape, "local_bound": True} | directions[place // 2 % len(directions)]
         for place, shape in enumerate(SPARSE_SHAPES + DEEP_SHAPES * (slot.suite == "deep"))
     }
