@@ -2,16 +2,20 @@
 
 import os
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import fields, replace
+from functools import partial
 from pathlib import Path
 
 from ..errors import BadArgument, BadFile, InvalidCase, Unsupported, check_choice
+from ..numerics.arrays import Array
+from ..numerics.formats import IntegerFormat
 from ..ops.case import Case, Outputs, unflatten
 from ..ops.preparation import operator_of
 from ..tensors.files import KIND_BY_SUFFIX, UNPACKED, kind_of, read_tensor
-from ..tensors.opening import FileNotFound, open_for_reading
+from ..tensors.opening import FileNotFound, TypeMismatch, open_for_reading
 from ..tensors.words import Packing
-from ..vectors.handoff import output_ports
+from ..vectors.handoff import Port, output_ports
 from ..vectors.publishing import file_name
 
 STATUS = "status.txt"
@@ -69,9 +73,20 @@ def read_results(
         path = _result_file(folder, name)
         if vet is not None:
             vet(path)
-        packing = packings.get(kind_of(path), UNPACKED)
-        results[name] = read_tensor(path, port.format, port.shape, packing=packing, signless=port.signless)
+        results[name] = _read_result(path, port, packings.get(kind_of(path), UNPACKED))
     return unflatten(results, tuple(each.name for each in operator_of(case).outputs if each.is_list))
+
+
+def _read_result(path: Path, port: Port, packing: Packing) -> Array:
+    read = partial(read_tensor, path, shape=port.shape, packing=packing, signless=port.signless)
+    try:
+        return read(port.format)
+    except TypeMismatch:
+        # An unsigned RESCALE's result is a signless integer, which a wider file may hold with its top bit extended.
+        if port.signless and isinstance(port.format, IntegerFormat) and not port.format.signed:
+            with suppress(TypeMismatch):
+                return read(replace(port.format, signed=True)).view(port.format.dtype)
+        raise
 
 
 def result_files(folder: Path, output: str) -> list[Path]:

@@ -51,6 +51,17 @@ def test_an_unsigned_result_is_read_in_either_sign(tmp_path, dtype):
     assert verdict(unsigned_rescale(), tmp_path).ok
 
 
+def test_an_unsigned_result_may_be_widened_as_a_signed_one(tmp_path):
+    result(tmp_path / "hex", "unsigned/output.hex", "00000002 ffffffc8 fffffffe")
+    assert verdict(unsigned_rescale(), tmp_path / "hex").ok
+    (tmp_path / "unsigned").mkdir()
+    np.save(tmp_path / "unsigned/output.npy", np.int32([2, -56, -2]))
+    assert verdict(unsigned_rescale(), tmp_path).ok
+    np.save(tmp_path / "unsigned/output.npy", np.int32([2, 200, -2]))
+    with pytest.raises(BadFile, match="uint8 cannot hold"):
+        verdict(unsigned_rescale(), tmp_path)
+
+
 def test_packing_comes_from_the_export_or_from_settings(tmp_path):
     export, results = tmp_path / "export", tmp_path / "my results, v=2"
     export_cases([addition()], "memh", export, packing=Packing(64, lane_order="high_first"))
