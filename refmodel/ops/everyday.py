@@ -4,6 +4,8 @@ from collections.abc import Callable
 from inspect import Parameter, Signature
 from typing import Any
 
+import numpy as np
+
 from ..numerics.formats import get_format
 from .arguments import REQUIRED, Attribute, Input
 from .case import Case
@@ -39,7 +41,7 @@ def everyday_function(operator: Operator) -> Callable[..., Any]:
         dtypes = dict(given.get("dtypes") or {})
         if given.get("dtype") is not None:
             dtypes[operator.outputs[0].name] = get_format(given["dtype"]).name
-        inputs = {each.name: given[each.name] for each in operator.inputs if each.name in given}
+        inputs = {each.name: _as_input(each, given[each.name]) for each in operator.inputs if each.name in given}
         attrs = {each.name: given[each.name] for each in operator.attrs if each.name in given}
         case = Case(operator.name, inputs, attrs, dtypes, level=given.get("level", "8K"))
         outputs = tuple(evaluate(case, given.get("arithmetic")).values())
@@ -49,3 +51,14 @@ def everyday_function(operator: Operator) -> Callable[..., Any]:
     function.__doc__ = f"{operator.summary}\n{_USAGE}"
     vars(function)["__signature__"] = signature
     return function
+
+
+def _as_input(argument: Input, value: Any) -> Any:
+    """Take what `cast`, `multiplier_and_shift` and plain NumPy give for a constant.
+
+    That may have rank 0 where the specification wants rank 1, or a 64-bit type that only stands for Python's numbers.
+    """
+    if not isinstance(value, np.ndarray | np.generic) or not (argument.single or argument.rank == 1):
+        return value
+    values = np.atleast_1d(value)
+    return values.tolist() if argument.constant and values.size and values.dtype in (np.int64, np.float64) else values

@@ -82,6 +82,7 @@ def bind(operator: Operator, case: Case, arithmetic: Arithmetic | None = None) -
         raise BadArgument(f'arithmetic is a value like refmodel.Arithmetic(rounding="up"), not {arithmetic!r}')
     if case.data_set not in (None, *range(6)):
         raise BadArgument(f"data_set is 0 to 5, not {case.data_set!r}")
+    _check_places(operator, case)
     _check_names("input", operator, case.inputs, {each.name: each.default for each in operator.inputs})
     _check_names("attribute", operator, case.attrs, {each.name: each.default for each in operator.attrs})
     given = with_defaults(operator, case.attrs)
@@ -143,6 +144,17 @@ def _rounded(value: Any, format: Format) -> Any:
     return cast(value, format) if all(abs(item) <= format.max for item in items) else value
 
 
+def _check_places(operator: Operator, case: Case) -> None:
+    """Zero points and shapes were attributes before TOSA 1.0, and still are in other tools."""
+    inputs, attrs = ({each.name for each in group} for group in (operator.inputs, operator.attrs))
+    for kind, other, misplaced in (
+        ("attribute", "input", case.attrs.keys() & inputs - attrs),
+        ("input", "attribute", case.inputs.keys() & attrs - inputs),
+    ):
+        for name in sorted(misplaced):
+            raise InvalidCase(f"{operator.name}: {name} is an {other}, not an {kind}", f"{kind}_names")
+
+
 def _check_names(kind: str, operator: Operator, given: Mapping[str, Any], defaults: dict[str, Any]) -> None:
     for name in given:
         if name not in defaults:
@@ -160,6 +172,7 @@ def _formats(operator: Operator, case: Case, attrs: dict[str, Any]) -> dict[str,
             raise InvalidCase(f"{operator.name}: {unknown('name in dtypes', name, names)}", "output_names")
     fitting = find_signatures(operator, dtypes, attrs)
     if not fitting:
+        _check_constants(operator, dtypes, attrs)
         asked = {**dtypes, **({"acc_type": attrs["acc_type"]} if attrs.get("acc_type") else {})}
         offered = dict.fromkeys(type_label(each.types, operator) for each in operator.signatures)
         hint = _format_hint(operator, dtypes, attrs)
@@ -185,6 +198,17 @@ def _formats(operator: Operator, case: Case, attrs: dict[str, Any]) -> dict[str,
         return {name: get_format(format) for name, format in (dtypes | types).items() if name != "acc_type"}
     except BadArgument as error:
         raise InvalidCase(str(error), "data_types") from None
+
+
+def _check_constants(operator: Operator, dtypes: Mapping[str, str], attrs: Mapping[str, Any]) -> None:
+    """Blame a zero point or shift where the main formats are right, since the list of those would not show why."""
+    constants = {each.name for each in operator.inputs if each.constant}
+    fitting = find_signatures(operator, {name: dtypes[name] for name in dtypes.keys() - constants}, attrs)
+    for name in sorted(constants & dtypes.keys()) if fitting else ():
+        allowed = dict.fromkeys(each.types.get(name, dtypes[name]) for each in fitting)
+        error_if(
+            dtypes[name] not in allowed, "data_types", f"{name} must be {' or '.join(allowed)}, not {dtypes[name]}"
+        )
 
 
 def _format_hint(operator: Operator, dtypes: Mapping[str, str], attrs: Mapping[str, Any]) -> str:

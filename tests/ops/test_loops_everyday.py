@@ -8,7 +8,8 @@ import pytest
 from number_arrays import numbers
 
 import refmodel
-from refmodel import Arithmetic, InvalidCase, Unpredictable, ops
+from refmodel import Arithmetic, Case, InvalidCase, Unpredictable, evaluate, ops
+from refmodel.numerics.quantization import multiplier_and_shift
 from refmodel.ops.registry import operators
 
 IMAGE = np.arange(1, 10, dtype=np.int8).reshape(1, 3, 3, 1)
@@ -103,6 +104,13 @@ def test_mistakes():
         ops.conv2d(IMAGE, -8 * ONES, dtypes={"weight": "int4"})
 
 
+def test_the_numerics_results_serve_as_constants():
+    assert ops.rescale(np.int32([100]), *multiplier_and_shift(0.3, "tosa_single"), dtype="int8") == 30
+    assert ops.pad(np.float16([1]), [1, 0], refmodel.cast(0.5, "fp16"))[0] == 0.5
+    assert ops.quantize(np.float32([1, 1]), np.array([0.1, 0.5]), np.int8([0, 1]), axis=0).tolist() == [10, 3]
+    assert ops.reshape(ROW[:1], np.int64([])).shape == ()
+
+
 def test_python_floats_are_rounded_for_constants_alone():
     values = np.float32([0.25, 1])
     assert ops.quantize(values, 0.1, dtype="int8").tolist() == refmodel.quantize(values, 0.1).tolist()
@@ -122,6 +130,10 @@ def test_python_floats_are_rounded_for_constants_alone():
         (lambda: ops.cast([1, 2], "int8"), "format of 'input', which Python numbers do not say"),
         (lambda: ops.rescale(np.uint8([200]), 2**30, 30, dtype="int16"), "without input_unsigned=True"),
         (lambda: ops.rescale(np.int8([1]), 2**30, 30, dtype="uint8"), "without output_unsigned=True"),
+        (lambda: ops.rescale(np.int32([1]), 2**30, np.int32([30]), dtype="int8"), "shift must be int8, not int32"),
+        (lambda: ops.conv2d(IMAGE, ONES, input_zp=np.int32([3])), "input_zp must be int8, not int32"),
+        (lambda: evaluate(Case("reshape", {"input1": ROW}, {"shape": [3]})), "shape is an input, not an attribute"),
+        (lambda: evaluate(Case("reverse", {"input1": ROW, "axis": 0})), "axis is an attribute, not an input"),
         (lambda: ops.bitwise_not(np.uint8([1])), "integers are signless"),
         (lambda: ops.clamp(np.float32([1]), 0, 1, nan_mode="ignore"), "did you mean 'IGNORE'"),
     ],
