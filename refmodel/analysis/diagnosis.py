@@ -37,6 +37,8 @@ _EXCERPT_FROM = 1024
 # Within the operator's tolerance, a hypothesis can account only for errors that are far outside it.
 _GROSS_ERROR = 8
 _FINE_KINDS = ("rounding", "accumulator", "precision", "bits", "subnormals")
+# Lost precision gives errors near the tolerance, so it must instead explain nearly all of the typical error.
+_UNEXPLAINED_SHARE, _LEAST_ERRORS = 1 / 32, 8
 # Generous costs, which decide only whether a slow hypothesis can finish in the time left.
 _SECONDS_PER_PRODUCT, _SECONDS_PER_STEP = 1e-7, 2e-4
 
@@ -148,10 +150,8 @@ class _Inquiry:
                 )
             if not _count(_differences(predicted, self.actual, {})):
                 exact.append(mutation)
-            elif (
-                self.slack
-                and mutation.kind not in _FINE_KINDS
-                and not _count(_differences(predicted, self.actual, self.slack))
+            elif not _count(_differences(predicted, self.actual, self._slack(mutation))) and (
+                mutation.kind != "precision" or self._accounts_for_errors(predicted)
             ):
                 near.append(mutation)
         fitting = sorted(exact or near, key=hypotheses.index)
@@ -205,9 +205,9 @@ class _Inquiry:
 
     def _survives(self, mutation: Mutation, excerpt: Excerpt) -> bool:
         predicted = _outputs(mutation, excerpt.trial)
-        actual, slack = ({name: each[name][excerpt.index] for name in each} for each in (self.actual, self.slack))
-        is_fine = mutation.kind in _FINE_KINDS
-        return predicted is not None and not _count(_differences(predicted, actual, {} if is_fine else slack))
+        whole = self.actual, self._slack(mutation)
+        actual, slack = ({name: each[name][excerpt.index] for name in each} for each in whole)
+        return predicted is not None and not _count(_differences(predicted, actual, slack))
 
     def _has_time(self, mutation: Mutation, trial: Trial) -> bool:
         needed = self.evaluation_seconds if trial is self.trial else 0.0
@@ -218,9 +218,22 @@ class _Inquiry:
             )
         return time.monotonic() + needed < self.deadline
 
+    def _slack(self, mutation: Mutation) -> Tensors:
+        """How far each output may lie from the hypothesis; nothing where it must match bit for bit."""
+        if mutation.kind == "precision":
+            return self.tolerance if _count(self.wrong) >= _LEAST_ERRORS else {}
+        return self.tolerance if mutation.kind not in _FINE_KINDS and self.is_gross else {}
+
+    def _accounts_for_errors(self, predicted: Tensors) -> bool:
+        shares = []
+        for name, wrong in self.wrong.items():
+            got, guess, wanted = (widen(each[name][wrong]) for each in (self.actual, predicted, self.reference))
+            shares.append(np.where(same_bits(got, guess), 0, np.abs(got - guess) / np.abs(got - wanted)))
+        return bool(np.median(np.concatenate(shares)) <= _UNEXPLAINED_SHARE)
+
     @cached_property
-    def slack(self) -> Tensors:
-        """Each element's permitted error, if the device has rounding errors of its own beside its gross ones."""
+    def tolerance(self) -> Tensors:
+        """Each element's permitted error, if the device has rounding errors of its own beside its faults."""
         noisy = any(
             (~self.wrong[name] & ~same_bits(values, self.reference[name])).any() for name, values in self.actual.items()
         )
@@ -229,9 +242,13 @@ class _Inquiry:
             return {}
         if time.monotonic() + 4 * self.evaluation_seconds > self.deadline:
             return {}
-        slack = {name: _radius(each) for name, each in expectations_of(self.case).items()}
-        gross = _differences(self.actual, self.reference, {name: _GROSS_ERROR * each for name, each in slack.items()})
-        return slack if 2 * _count(gross) > _count(self.wrong) > 0 and any(map(np.any, slack.values())) else {}
+        radii = {name: _radius(each) for name, each in expectations_of(self.case).items()}
+        return radii if any(map(np.any, radii.values())) else {}
+
+    @cached_property
+    def is_gross(self) -> bool:
+        far = {name: _GROSS_ERROR * each for name, each in self.tolerance.items()}
+        return 2 * _count(_differences(self.actual, self.reference, far)) > _count(self.wrong) > 0
 
     def _surprise(self, differing: Tensors) -> float:
         """In bits, how unlikely random corruption is to hit just these elements and leave just these values."""

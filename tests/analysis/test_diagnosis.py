@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 from suite_cases import cases_of, smoke_score
 
-from refmodel import Arithmetic, Case, evaluate, verify
+from refmodel import Arithmetic, Case, cast, evaluate, verify
 from refmodel.analysis import diagnosis as diagnosis_module
 from refmodel.analysis.common_causes import common_causes
 from refmodel.analysis.diagnosis import Diagnosis, diagnose
@@ -120,6 +120,26 @@ def test_a_device_with_errors_of_its_own_is_matched_within_the_bounds():
     found = explain(case, total)
     assert "last_term_lost" in keys(found)
     assert "within their error bounds" in str(found)
+
+
+@pytest.mark.parametrize("length", [8, 256])
+@pytest.mark.parametrize(
+    ("format", "rounding", "key"),
+    [
+        ("bf16", "nearest_even", "operands_via_bf16"),
+        ("tf32", "nearest_even", "operands_via_tf32"),
+        ("tf32", "toward_zero", "operands_truncated_to_tf32"),
+    ],
+)
+def test_narrow_operands_are_found_under_the_rounding_errors_of_blas(format, rounding, key, length):
+    random = np.random.default_rng(0)
+    first, second = (random.standard_normal(shape, np.float32) for shape in ((1, 40, length), (1, length, 40)))
+    case = Case("matmul", {"A": first, "B": second})
+    output = np.matmul(*(cast(each, format, rounding).astype(np.float32) for each in (first, second)))
+    # fp16 has the precision of tf32, and these values are within its range.
+    assert set(keys(explain(case, output))) == {key, key.replace("tf32", "fp16")}
+    errors = output - first @ second
+    assert not explain(case, first @ second + random.permuted(errors)).causes
 
 
 def test_a_device_that_flushes_one_operand_is_explained_though_it_is_judged_as_flushing_both():
