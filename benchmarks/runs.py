@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import statistics
 import subprocess
@@ -33,7 +34,7 @@ def whole_run(suite: Path, effort: Effort) -> None:
     """Arm's runner takes about an hour over its suite, so it gets an evenly spread sample, as a copy to write into."""
     tests = find_tests(suite)
     sample = tests[:: max(len(tests) // (8 if effort.checking else SAMPLE), 1)]
-    heading("a run of Arm's suite, one worker", "tests", "seconds", "tests a second")
+    heading("a run of Arm's suite, one worker", "tests", "seconds", "per second")
     with tempfile.TemporaryDirectory() as name:
         scratch = Path(name)
         for test in sample:
@@ -43,12 +44,11 @@ def whole_run(suite: Path, effort: Effort) -> None:
         outcomes = [case["outcome"] for case in json.loads((scratch / "reports/results.json").read_bytes())["cases"]]
         agree(set(outcomes) == {"passed"}, "refmodel run")
         theirs, said = _timed([PROGRAMS / "tosa_verif_run_tests", "-r", "-b", "-j", 1, "-t", "sample"], scratch)
+    totals = re.search(r"refmodel_sut_run\): (\d+) expected_pass, (\d+) expected_failure", said)
+    agree(totals and sum(map(int, totals.groups())) == len(sample), "tosa_verif_run_tests")
     row("refmodel run", f"{len(outcomes):,}", f"{ours:.1f}", f"{len(outcomes) / ours:.1f}")
     row("tosa_verif_run_tests", f"{len(sample):,}", f"{theirs:.1f}", f"{len(sample) / theirs:.1f}")
     row("ratio", "", "", f"{len(outcomes) / ours / (len(sample) / theirs):.1f}x")
-    totals = said.strip().splitlines()[-1]
-    print(f"  Arm's runner: {totals}")
-    agree(f"{len(sample)} pass" in totals, "tosa_verif_run_tests")
 
 
 def plugin_cost(effort: Effort) -> None:
