@@ -247,7 +247,7 @@ def test_float64_is_not_narrowed_through_float32():
 
 def test_a_list_of_long_integers_is_not_read_as_floats():
     assert numbers(cast([1, 2**63 + 1], "uint64")) == [1, 2**63 + 1]
-    with pytest.raises(BadArgument, match="64 bits"):
+    with pytest.raises(BadArgument, match="no integer type holds"):
         cast([-1, 2**63 + 1], "uint64")
 
 
