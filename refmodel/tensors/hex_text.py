@@ -11,7 +11,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from ..limits import check_limit, check_tensor_size
 from ..numerics.arrays import Array, Shape
 from ..numerics.formats import Format
-from .opening import BadSyntax, SizeMismatch, read_text, size_of
+from .opening import BadSyntax, SizeMismatch, size_of
 from .words import PACKING_HINT, Layout, pack, shape_for, unpack
 
 # Past this much text beside the digits, a file is not a dump of the tensor that was asked for.
@@ -42,7 +42,8 @@ def read_hex(file: BinaryIO, name: str, format: Format, layout: Layout, shape: S
     if needed is not None and size > SPARE_BYTES + needed * (width + SPARE_BYTES_PER_WORD):
         raise SizeMismatch(f"{name}: has {size:,} bytes, far more than {needed:,} words take")
     check_limit("tensor_bytes", size, name)
-    words = _words_by_address(_tokens(read_text(file, name), name))
+    # A simulator copies paths and dates into comments in any 8-bit encoding. Outside a comment, U+FFFD is refused.
+    words = _words_by_address(_tokens(file.read().decode("utf-8-sig", "replace"), name))
     if needed is not None and len(words) > needed and words[needed:].all_unknown():
         words = words[:needed]  # the rest of a larger memory, never written
     shape = shape_for(len(words), shape, format, layout, name)
@@ -110,7 +111,8 @@ def _tokens(text: str, name: str) -> _Tokens:
     if misplaced.any():
         position = int(np.argmax(misplaced))
         number = int(np.searchsorted(tokens.starts, position, "right")) - 1
-        tokens.fail(number, f"has {text[position]!r}, which is not a hex digit, x or z")
+        advice = "; save the file as ASCII or UTF-8" if text[position] in "\0\ufffd" else ""
+        tokens.fail(number, f"has {text[position]!r}, which is not a hex digit, x or z{advice}")
     return tokens
 
 

@@ -1,6 +1,5 @@
 """Opening a tensor file, and the distinct ways in which it can be wrong."""
 
-import codecs
 import os
 import stat
 from collections.abc import Iterator
@@ -62,16 +61,3 @@ def size_of(file: BinaryIO) -> int:
     size = file.seek(0, os.SEEK_END) - start
     file.seek(start)
     return size
-
-
-def read_text(file: BinaryIO, name: str) -> str:
-    """A comment may be in any 8-bit encoding, as a simulator's copy of a path or a date often is."""
-    content = file.read()
-    # PowerShell's redirection writes UTF-16, always with a BOM.
-    is_wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    try:
-        return content.decode("utf-16" if is_wide else "utf-8-sig")
-    except UnicodeDecodeError as error:
-        if b"\0" not in content:
-            return content.decode("utf-8-sig", "replace")
-        raise BadSyntax(f"{name}: not text at byte {error.start:,}; save it as ASCII or UTF-8") from None

@@ -36,8 +36,6 @@ def read(tmp_path):
         "00000001 0000fffe 000000ab",
         "1 fffffffffffffffe ab",
         "1 fffe ab xxxx xxxx",
-        "1\r\nfffe\r\nab\r\n".encode("utf-16"),
-        "\ufeff1 fffe ab".encode("utf-16-be"),
         b"// caf\xe9\n1 /* \xb5*/ fffe ab",
     ],
 )
@@ -91,7 +89,9 @@ def test_an_unknown_digit_masks_only_its_element(read, text, format, packing, va
         ("1 2 10003", "element [2] is 0x010003, which int16 cannot hold"),
         ("1 2 ffff0003", "int16 cannot hold"),
         ("1 2 " + "f" * 5000, "is over 16 bits"),
-        ("1 2 3".encode("utf-16")[:-1], "save it as ASCII or UTF-8"),
+        ("// dump\r\n1 2 3".encode("utf-16"), "save the file as ASCII or UTF-8"),
+        ("1 2 3".encode("utf-16-be"), "save the file as ASCII or UTF-8"),
+        (b"1\xa02 3", "save the file as ASCII or UTF-8"),
     ],
 )
 def test_a_wrong_file_is_refused_with_its_name_and_the_cause(read, text, message):
