@@ -264,11 +264,8 @@ def _with_format(values: ArrayLike, source: FormatLike | None) -> tuple[Array, F
     origin = held if source is None else get_format(source)
     if isinstance(origin, FloatFormat) != isinstance(held, FloatFormat):
         raise BadArgument(f"an array of {array.dtype} cannot hold {origin.name}")
-    if isinstance(origin, IntegerFormat) and source is not None and array.size:
-        # Unsigned bit patterns of a signed format would otherwise be read as large positive numbers.
-        outside = [int(end) for end in (array.min(), array.max()) if not origin.min <= int(end) <= origin.max]
-        if outside:
-            raise BadArgument(f"raw values of {origin.name} lie in {origin.min}..{origin.max}, not {outside[0]}")
+    if isinstance(origin, IntegerFormat) and source is not None:
+        origin.check_raw(array)
     return array, origin
 
 

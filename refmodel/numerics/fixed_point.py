@@ -207,8 +207,7 @@ def _format_of(format: FixedLike) -> IntegerFormat:
 
 def _raw(values: ArrayLike, format: IntegerFormat) -> Array:
     array = bits.as_integers(values)
-    if array.size and not format.min <= int(array.min()) <= int(array.max()) <= format.max:
-        raise BadArgument(f"raw values of {format.name} lie in {format.min}..{format.max}")
+    format.check_raw(array)
     return array
 
 
