@@ -2,7 +2,6 @@
 
 import itertools
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
@@ -254,9 +253,8 @@ def indexed(draw: Draw, sizes: tuple[int, int, int, int]) -> Case:
     indices = np.array([random.shuffled(np.array(each)) for each in lists])
     table = _data(draw, (batch, rows, channels))
     if draw.op == "gather":
-        return draw.case({"values": table, "indices": np.concatenate([indices, indices[:, :2]], 1)})
-    inputs: dict[str, Any] = {"values_in": table, "indices": indices, "input": _data(draw, (batch, count, channels))}
-    return draw.case(inputs)
+        indices = np.concatenate([indices, indices[:, :2]], 1)
+    return _index_case(draw, table, indices)
 
 
 @recipe("gather", "scatter", suites=STANDARD, where=of_format("int8", "fp32"))
@@ -271,15 +269,16 @@ def ordered(draw: Draw) -> Case:
         lines.append(
             (np.array(runs * (32 // length)) + length * random.permutation(128 // length)[:, None]).reshape(-1)
         )
-    table, indices = _data(draw, (4, 131, 2)), np.array(lines)
-    if draw.op == "gather":
-        return draw.case({"values": table, "indices": indices})
-    return draw.case({"values_in": table, "indices": indices, "input": _data(draw, (4, 128, 2))})
+    return _index_case(draw, _data(draw, (4, 131, 2)), np.array(lines))
 
 
 @recipe("gather", "scatter", suites=STANDARD, where=is_first)
 def one_index(draw: Draw) -> Case:
-    table, indices = _data(draw, (2, 9, 33)), draw.random.integers(1, 8, (2, 1))
+    return _index_case(draw, _data(draw, (2, 9, 33)), draw.random.integers(1, 8, (2, 1)))
+
+
+def _index_case(draw: Draw, table: Array, indices: Array) -> Case:
     if draw.op == "gather":
         return draw.case({"values": table, "indices": indices})
-    return draw.case({"values_in": table, "indices": indices, "input": _data(draw, (2, 1, 33))})
+    rows = _data(draw, (*indices.shape, table.shape[-1]))
+    return draw.case({"values_in": table, "indices": indices, "input": rows})
