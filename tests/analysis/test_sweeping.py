@@ -38,14 +38,16 @@ def test_the_error_is_measured_from_the_real_value_as_mpfr_has_it():
     assert (result.counts.judged, result.counts.correct) == (len(inputs), sum(error < 0.5 for error in errors))
 
 
-@pytest.mark.parametrize(("threshold", "marked"), [(-13, (-14, -13)), (-11, (-11, -10))])
-def test_the_fewer_of_flushed_and_kept_subnormals_are_marked_in_the_plot(threshold, marked):
+# Of the 128 inputs below -13, 40 have exp(x) > (1 + 2|x|) 2^-24, the error bound, so only flushing allows their 0.
+# From -11 to -10 there are 129 inputs, all kept.
+@pytest.mark.parametrize(("threshold", "marked", "count"), [(-13, (-14, -13), 40), (-11, (-11, -10), 129)])
+def test_the_fewer_of_flushed_and_kept_subnormals_are_marked_in_the_plot(threshold, marked, count):
     def device(case):
         return np.where(case.inputs["input1"] < threshold, np.float16(0), evaluate(case)["output"])
 
     result = sweep(domain := make_domain("exp", "fp16", low=-14, high=-10), device)
     inputs = domain.inputs(np.flatnonzero(result.wrong_bins))  # so few inputs that each has its own bin
-    assert len(inputs) == result.outside == result.mixed > 0
+    assert len(inputs) == result.outside == result.mixed == count
     assert marked[0] <= inputs.min() and inputs.max() <= marked[1]
     assert plot(result, "device").count("l8 8") == 1 + len(inputs)
 
