@@ -10,6 +10,7 @@ import ml_dtypes
 import numpy as np
 
 from ..errors import BadArgument, check_choice, unknown
+from .arrays import Array
 
 SPECIALS = ("ieee", "fn", "fnuz", "finite")
 
@@ -58,11 +59,12 @@ class IntegerFormat:
     def dtype(self) -> np.dtype[Any]:
         return np.dtype(f"{'i' if self.signed else 'u'}{storage_bytes(self.bits)}")
 
-    def check_raw(self, values: np.ndarray[Any, Any]) -> None:
+    def check_raw(self, values: Array, subject: str | None = None) -> None:
         """Unsigned bit patterns of a signed format would otherwise be read as large positive numbers."""
         for end in (int(values.min()), int(values.max())) if values.size else ():
             if not self.min <= end <= self.max:
-                raise BadArgument(f"raw values of {self.name} lie in {self.min}..{self.max}, not {end}")
+                subject = subject or f"raw values of {self.name}"
+                raise BadArgument(f"{subject} must lie in {self.min}..{self.max}, not {end}")
 
 
 @dataclass(frozen=True)

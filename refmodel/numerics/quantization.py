@@ -302,10 +302,7 @@ def _integers(values: ArrayLike, format: IntegerFormat, subject: str) -> Array:
         return array.astype(np.int64)
     if array.dtype.kind not in "iu":
         raise BadArgument(f"{subject} must hold integers of up to 64 bits, not {array.dtype}")
-    least, most = int(array.min()), int(array.max())
-    if least < format.min or most > format.max:
-        outside = least if least < format.min else most
-        raise BadArgument(f"{subject} must lie in {format.min}..{format.max}, not {outside}")
+    format.check_raw(array, subject)
     return array.astype(np.int64) if array.dtype == np.uint64 else array
 
 
