@@ -90,6 +90,7 @@ def test_an_unknown_digit_masks_only_its_element(read, text, format, packing, va
         ("1 2 ffff0003", "int16 cannot hold"),
         ("1 2 " + "f" * 5000, "is over 16 bits"),
         ("// dump\r\n1 2 3".encode("utf-16"), "save the file as ASCII or UTF-8"),
+        ("1 2 3".encode("utf-16")[:-1], "save the file as ASCII or UTF-8"),
         ("1 2 3".encode("utf-16-be"), "save the file as ASCII or UTF-8"),
         (b"1\xa02 3", "save the file as ASCII or UTF-8"),
     ],
